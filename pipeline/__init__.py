@@ -1,0 +1,1 @@
+"""What users call: the SVD, stores, clusters and the command line."""

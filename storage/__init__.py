@@ -1,0 +1,1 @@
+"""Zarr formats, checksums, atomic commits and file readers."""

@@ -1,0 +1,25 @@
+"""Errors that a user can act on. Each message names the cause and the remedy."""
+
+
+class RitzError(Exception):
+    """The base of every error that ritz raises on purpose."""
+
+
+class InputError(RitzError, ValueError):
+    """The data or a setting cannot be used."""
+
+
+class StoreError(RitzError):
+    """A store is damaged, busy, out of reach, or not the kind that was asked for."""
+
+
+class MemoryBudgetError(RitzError, MemoryError):
+    """The job cannot be done within `memory`."""
+
+
+class ConvergenceError(RitzError, RuntimeError):
+    """The solver could not reach the accuracy that was asked for."""
+
+
+class ClusterError(RitzError):
+    """The cluster cannot be started, reached or used."""

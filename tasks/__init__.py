@@ -1,0 +1,1 @@
+"""Kernels, operators, solvers, and the Dask graphs that run them."""
