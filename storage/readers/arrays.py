@@ -64,7 +64,7 @@ def _read_pydata(array: Any) -> Source:
     check_shape(array.shape)
     if array.fill_value != 0:
         raise InputError(
-            f"the sparse array's fill value is {array.fill_value}; ritz needs absent entries to be 0"
+            f"the sparse array's fill value is {array.fill_value}; ritz needs it to be 0"
         )
     if is_instance(array, "sparse", "GCXS"):
         by_row = tuple(array.compressed_axes) == (0,)
