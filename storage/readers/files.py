@@ -24,6 +24,7 @@ from ritz.storage.sources import Ordered, Source
 
 FORMATS = "Matrix Market (.mtx), SciPy .npz, NumPy .npy and svmlight/LIBSVM"
 MOST_FOLDER_FILES = 100
+REMOTE_BLOCK_BYTES = 2**23
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\x00": "xz"}
 
@@ -107,10 +108,12 @@ def _only_matrix(filesystem: Any, folder: str, name: str) -> str:
 def _opened(filesystem: Any, path: str) -> Iterator[BinaryIO]:
     """The decompressed bytes of a file."""
     with ExitStack() as stack:
-        file = stack.enter_context(filesystem.open(path, "rb"))
+        file = stack.enter_context(filesystem.open(path, "rb", block_size=REMOTE_BLOCK_BYTES))
         file = file.f if isinstance(file, LocalFileOpener) else file
         magic = file.read(6)
-        try:
+        try:  # Better to learn now than halfway through.
+            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+            file.read(1)
             file.seek(0)
         except ValueError as error:
             raise InputError("the server cannot send parts of a file; download it first") from error

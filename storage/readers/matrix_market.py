@@ -11,6 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ritz.storage.errors import InputError
+from ritz.storage.readers.pieces import join_entries, regrouped
 from ritz.storage.readers.text import Chunk, parse_in_order, quoted, read_chunks
 from ritz.storage.readers.tokens import Tokens, syntax
 from ritz.storage.sources import Array, Entries, Scattered, check_shape
@@ -49,7 +50,8 @@ def read_matrix_market(file: BinaryIO) -> Scattered:
         if size_line := _DATA_LINE.search(chunk.text):
             header = _header(keywords, chunk, size_line)
             rest = Chunk(chunk.text[size_line.end() :], chunk.line_at(size_line.end()))
-            return Scattered(header.shape, _entries(header, chain([rest], chunks)))
+            batches = _entries(header, chain([rest], chunks))
+            return Scattered(header.shape, regrouped(batches, join_entries))
     raise InputError("the file ends before the line that gives the matrix's size")
 
 

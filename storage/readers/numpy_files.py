@@ -88,6 +88,8 @@ def read_npy(file: IO[bytes], *, mappable: bool = False) -> Source:
 def read_npz(file: BinaryIO) -> Source:
     with _as_damage():
         archive = zipfile.ZipFile(file)
+        if any(member.header_offset < 0 for member in archive.infolist()):
+            raise InputError("the file is damaged: part of the archive is missing")
         names = archive.namelist()
         if "format.npy" in names:
             return _read_sparse(archive, file)

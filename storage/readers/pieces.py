@@ -1,7 +1,7 @@
 """Cut dense, compressed and coordinate arrays into bounded pieces, wherever the arrays live."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -9,7 +9,6 @@ import scipy.sparse
 from ritz.storage.errors import InputError
 from ritz.storage.sources import (
     BATCH_ENTRIES,
-    Array,
     Entries,
     Ordered,
     RowBlock,
@@ -18,6 +17,8 @@ from ritz.storage.sources import (
     check_shape,
     stored_dtype,
 )
+
+Piece = TypeVar("Piece", Entries, RowBlock)
 
 BATCH_ROWS = 2**20
 
@@ -149,10 +150,39 @@ def entries_of(blocks: Iterable[RowBlock]) -> Iterator[Entries]:
         top = bottom
 
 
+def regrouped(pieces: Iterable[Piece], join: Callable[[list[Piece]], Piece]) -> Iterator[Piece]:
+    """Join runs of small pieces. The results stay below a batch, since joining copies them."""
+    run: list[Piece] = []
+    size = 0
+    for piece in pieces:
+        run.append(piece)
+        size += len(piece[0]) + len(piece.values)
+        if size >= BATCH_ENTRIES // 2:
+            joined, run, size = join(run), [], 0
+            yield joined
+    if run:
+        yield join(run)
+
+
+def join_entries(batches: Iterable[Entries]) -> Entries:
+    return Entries(*(np.concatenate(part) for part in zip(*batches, strict=True)))
+
+
+def join_rows(blocks: list[RowBlock]) -> RowBlock:
+    starts, columns, values, widths, labels = zip(*blocks, strict=True)
+    lengths = np.concatenate([[0], *map(np.diff, starts)])
+    return RowBlock(
+        lengths.cumsum(),
+        np.concatenate(columns),
+        np.concatenate(values),
+        max(widths),
+        None if labels[0] is None else np.concatenate(labels),
+    )
+
+
 def gather(shape: tuple[int, int], batches: Iterable[Entries]) -> Any:
     """One SciPy COO array with its own copy of every batch."""
-    parts: list[Array] = [np.concatenate(part) for part in zip(*batches, strict=True)]
-    rows, columns, values = parts
+    rows, columns, values = join_entries(batches)
     if values.dtype.kind != "b":
         values = values.astype(stored_dtype(values.dtype), copy=False)
     try:

@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from ritz.storage.readers.pieces import join_rows, regrouped
 from ritz.storage.readers.text import Chunk, parse_in_order, read_chunks
 from ritz.storage.readers.tokens import Tokens, syntax
 from ritz.storage.sources import LARGEST_SIDE, Array, Ordered, RowBlock, check_shape
@@ -50,7 +51,8 @@ def read_svmlight(file: BinaryIO) -> Ordered:
         survey = survey.merge(part)
     check_shape((survey.rows, survey.width))
     blocks = parse_in_order(partial(_parse, survey), read_chunks(file))
-    return Ordered((block for block in blocks if len(block.starts) > 1), survey.nnz)
+    with_rows = (block for block in blocks if len(block.starts) > 1)
+    return Ordered(regrouped(with_rows, join_rows), survey.nnz)
 
 
 def _tokenize(chunk: Chunk) -> tuple[Tokens, Array]:

@@ -16,7 +16,7 @@ from ritz.storage.errors import InputError
 
 Parsed = TypeVar("Parsed")
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**19
 LONGEST_LINE = 2**25
 MOST_THREADS = 4
 

@@ -42,7 +42,9 @@ class Tokens:
         most = len(chunk.text) // 2 + 2  # Room that is never written takes no memory.
         numbers = np.empty(most, np.float64)
         endings = np.empty(most, np.uint8)
-        line_starts, line_offsets, packed_tokens, packed_ends = np.empty((4, most), np.int32)
+        line_starts, line_offsets, packed_tokens, packed_ends = (
+            np.empty(most, np.int32) for _ in range(4)
+        )
         packed = np.empty(len(chunk.text), np.uint8)
         n_tokens, n_lines, n_packed, complete = _split(
             np.frombuffer(chunk.text, np.uint8),
