@@ -1,0 +1,44 @@
+"""Exact truncated SVD of sparse matrices too big for memory, on a laptop or a Dask cluster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ritz.pipeline.cluster import cluster as cluster
+    from ritz.pipeline.result import SVD as SVD
+    from ritz.pipeline.result import Report as Report
+    from ritz.pipeline.stores import export as export
+    from ritz.pipeline.stores import info as info
+    from ritz.pipeline.stores import ingest as ingest
+    from ritz.pipeline.stores import open as open
+    from ritz.pipeline.stores import verify as verify
+    from ritz.pipeline.svd import svd as svd
+    from ritz.storage.errors import ClusterError as ClusterError
+    from ritz.storage.errors import ConvergenceError as ConvergenceError
+    from ritz.storage.errors import InputError as InputError
+    from ritz.storage.errors import MemoryBudgetError as MemoryBudgetError
+    from ritz.storage.errors import RitzError as RitzError
+    from ritz.storage.errors import StoreError as StoreError
+    from ritz.storage.matrix import Matrix as Matrix
+
+# Names load on first use, so that `ritz --help` does not wait for numba and Dask.
+_EXPORTS = {
+    "pipeline.cluster": "cluster",
+    "pipeline.result": "SVD Report",
+    "pipeline.stores": "export info ingest open verify",
+    "pipeline.svd": "svd",
+    "storage.errors": "ClusterError ConvergenceError InputError MemoryBudgetError RitzError StoreError",
+    "storage.matrix": "Matrix",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ritz' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"ritz.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

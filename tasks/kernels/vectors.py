@@ -5,11 +5,20 @@ many zeros, so numba compiles each kernel once for every kind of panel that it m
 a vector into whatever registers the processor has.
 """
 
-from typing import Any
+from functools import cache
+from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
+
+Lanes: TypeAlias = tuple[Any, ...]
+
+
+@cache
+def lanes_for(width: int, dtype: np.dtype[Any]) -> Lanes:
+    return (dtype.type(0),) * width
 
 
 class Vector(types.Type):
@@ -26,15 +35,25 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """The address of flat element `args[1]` of the contiguous array `args[0]`."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.gep(array.data, [context.cast(builder, args[1], signature.args[1], types.intp)])
+    """The address of flat element `args[1]` of `args[0]`, a contiguous array or a pointer."""
+    base = args[0]
+    if isinstance(signature.args[0], types.Array):
+        base = context.make_array(signature.args[0])(context, builder, base).data
+    return builder.gep(base, [context.cast(builder, args[1], signature.args[1], types.intp)])
 
 
 def _convert(builder: Any, value: Any, source: Any, target: Any, to: Any) -> Any:
     if source == target:
         return value
     return (builder.fpext if source.bitwidth < target.bitwidth else builder.fptrunc)(value, to)
+
+
+def _add_scaled(builder: Any, total: Any, scalar: Any, vector: Any) -> Any:
+    blank, index = total.type(None), ir.IntType(32)
+    first = builder.insert_element(blank, scalar, index(0))
+    spread = builder.shuffle_vector(first, blank, ir.VectorType(index, total.type.count)(None))
+    product = builder.fmul(spread, vector, flags=("contract",))
+    return builder.fadd(total, product, flags=("contract",))
 
 
 @intrinsic
@@ -84,12 +103,8 @@ def add_scaled(_: Any, total: Any, scale: Any, vector: Any) -> Any:
     """`total + scale * vector`, fused where the processor can."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank, index = args[0].type(None), ir.IntType(32)
         scalar = context.cast(builder, args[1], scale, total.dtype)
-        first = builder.insert_element(blank, scalar, index(0))
-        spread = builder.shuffle_vector(first, blank, ir.VectorType(index, total.count)(None))
-        product = builder.fmul(spread, args[2], flags=("contract",))
-        return builder.fadd(args[0], product, flags=("contract",))
+        return _add_scaled(builder, args[0], scalar, args[2])
 
     return total(total, scale, vector), emit
 
@@ -113,8 +128,35 @@ def prefetch(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 def pointer(_: Any, address: Any, lanes: Any) -> Any:
     """An integer address as a pointer to numbers of the precision of `lanes`."""
     kind = types.CPointer(lanes.dtype)
+    return kind(address, lanes), lambda context, builder, _, args: builder.inttoptr(
+        args[0], context.get_value_type(kind)
+    )
+
+
+@intrinsic
+def eight_sums(
+    _: Any, scalars: Any, first: Any, across: Any, along: Any, vectors: Any, count: Any, lanes: Any
+) -> Any:
+    """For i below 8, the sum over t below `count` of scalars[first + i·across + t·along] times
+    the t-th vector at the pointer `vectors`.
+
+    Eight independent sums keep the multipliers busy, and share each load of a vector.
+    """
+    kind = Vector(lanes.dtype, lanes.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(kind))
+        base, start, sideways, forwards, rows, steps, _ = args
+        vector = context.get_value_type(kind)
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(8)]
+        rows = builder.bitcast(rows, vector.as_pointer())
+        with cgutils.for_range(builder, steps) as loop:
+            row = builder.load(builder.gep(rows, [loop.index]), align=lanes.dtype.bitwidth // 8)
+            at = builder.add(start, builder.mul(loop.index, forwards))
+            for total in sums:
+                scalar = builder.load(builder.gep(base, [at]))
+                builder.store(_add_scaled(builder, builder.load(total), scalar, row), total)
+                at = builder.add(at, sideways)
+        return context.make_tuple(builder, signature.return_type, [*map(builder.load, sums)])
 
-    return kind(address, lanes), emit
+    index = types.intp
+    return types.UniTuple(kind, 8)(scalars, index, index, index, vectors, index, lanes), emit

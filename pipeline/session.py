@@ -1,0 +1,89 @@
+"""What a computation runs with: a budget, scratch space, and threads or a cluster."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ritz.pipeline.stores import existing_matrix, scratch_root
+from ritz.storage.folders import Folder, Location
+from ritz.storage.ingest import Resources, build_matrix
+from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix
+from ritz.storage.readers import read_source
+from ritz.storage.scratch import MARKER, Scratch
+from ritz.storage.sources import Source
+from ritz.storage.store import ROOT
+from ritz.tasks.buffers import release_spares
+from ritz.tasks.memory import capacity_within, default_budget, parse_budget, return_freed_memory
+from ritz.tasks.plan import Machines
+from ritz.tasks.site import Site
+from ritz.tasks.team import Team, active_client
+from ritz.tasks.threads import local_threads
+
+if TYPE_CHECKING:
+    from ritz.tasks.workers import Workers
+
+_WORTH_TRIMMING = 2**24
+"""Entries. Building a smaller matrix leaves too little behind to matter."""
+
+
+class Session(ExitStack):
+    def __init__(
+        self, memory: int | str | None, scratch: Location | None, output: Folder | None
+    ) -> None:
+        super().__init__()
+        asked = parse_budget(memory)
+        self.root = scratch_root(scratch, output)
+        self.threads = local_threads()
+        self.capacity = capacity_within(asked or default_budget())
+        """Bytes that the driver has left for data."""
+        self.workers: Workers | None = None
+        if client := active_client():
+            from ritz.tasks import workers
+
+            self.workers = workers.Workers(client, asked)
+            self.callback(self.workers.close)
+        self.callback(release_spares)
+
+    @property
+    def machines(self) -> Machines:
+        if not self.workers:
+            return Machines(self.capacity, self.threads, self.capacity)
+        capacity = capacity_within(self.workers.budget)
+        return Machines(capacity, self.workers.threads, self.capacity, self.workers.count)
+
+    def matrix(self, source: Any) -> Matrix:
+        """`source` as a matrix that the workers can read."""
+        found = existing_matrix(source)
+        return self.build(read_source(source)) if found is None else found
+
+    def build(self, source: Source) -> Matrix:
+        """Build a matrix for this session: in memory if it is small enough, else in scratch."""
+        scratch = self.enter_context(Scratch(self.root))
+        hold = 0 if self.workers else self.capacity // 4
+        resources = Resources(self.capacity, self.threads, scratch)
+        matrix = build_matrix(source, resources, lambda: scratch.folder / "matrix.zarr", hold)
+        if isinstance(matrix, MemoryMatrix):
+            self.capacity -= sum(partition.nbytes for partition in matrix.held)
+        if matrix.nnz > _WORTH_TRIMMING or self.capacity < 2**30:
+            return_freed_memory()
+        return matrix
+
+    @contextmanager
+    def team(
+        self, matrix: Matrix, key: str, staging: Folder | None
+    ) -> Iterator[tuple[Team, Scratch]]:
+        """A team to work on `matrix`, with the scratch folder that a run of this `key` left."""
+        with Scratch(self.root, key) as scratch:
+            if self.workers:
+                assert isinstance(matrix, StoredMatrix)
+                needs = [(matrix.store.folder, ROOT), (scratch.folder, MARKER)]
+                if staging:
+                    staging.write(MARKER, b"")
+                    needs.append((staging, MARKER))
+                self.workers.open(scratch.folder, needs)
+            yield (
+                Team(Site(scratch, self.capacity, self.threads, shares=False), self.workers),
+                scratch,
+            )
+            if self.workers and staging:
+                staging.delete(MARKER)

@@ -1,0 +1,27 @@
+"""Raw chunks: an array's bytes and then their CRC-32C, as Zarr's `crc32c` codec lays them out."""
+
+from crc32c import crc32c
+
+from ritz.storage.folders import Folder
+from ritz.storage.sources import Array
+
+TRAILER = 4
+
+
+def bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view("u1").data
+
+
+def write_chunk(folder: Folder, name: str, array: Array) -> None:
+    payload = bytes_of(array)
+    folder.write(name, payload, crc32c(payload).to_bytes(TRAILER, "little"))
+
+
+def recorded_checksum(chunk: bytes | memoryview) -> int:
+    return int.from_bytes(chunk[-TRAILER:], "little")
+
+
+def intact(chunk: bytes | memoryview) -> bool:
+    return len(chunk) >= TRAILER and crc32c(memoryview(chunk)[:-TRAILER]) == recorded_checksum(
+        chunk
+    )

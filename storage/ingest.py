@@ -1,0 +1,185 @@
+"""Building a matrix from a source, within a memory budget."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+
+from ritz.storage.checks import CheckedEntries, check_finite
+from ritz.storage.errors import MemoryBudgetError
+from ritz.storage.folders import Folder
+from ritz.storage.labels import AxisLabels, check_labels, write_labels
+from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix, write_partition
+from ritz.storage.partition import Partition, build_partition
+from ritz.storage.progress import progress
+from ritz.storage.scratch import Scratch
+from ritz.storage.shuffle import cut, in_row_order, joined
+from ritz.storage.sources import Entries, Scattered, Source
+from ritz.storage.store import Checksums, open_store
+from ritz.storage.threads import map_ahead
+
+PARTITION_ROWS = 2**18
+PARTITION_ENTRIES = 2**21
+SMALLEST_PARTITION = 2**17
+SHARES = 16
+"""A matrix of known size gets a multiple of this many partitions, to split evenly over threads."""
+
+_BUILD_BYTES = 56
+"""Memory for each entry of a partition while it is laid out and written."""
+
+_Rows: TypeAlias = tuple[int, int, Entries]
+
+
+@dataclass(frozen=True)
+class Resources:
+    memory: int
+    """Bytes for data, beyond what the libraries take."""
+    threads: int
+    scratch: Scratch
+
+
+def build_matrix(
+    source: Source,
+    resources: Resources,
+    destination: Callable[[], Folder],
+    hold: int = 0,
+    labels: AxisLabels = (None, None),
+) -> Matrix:
+    """Build in memory while the matrix is within `hold` bytes, otherwise at `destination()`."""
+    entries = CheckedEntries(source)
+    memory = resources.memory - hold
+    threads = max(min(resources.threads, memory // (3 * _BUILD_BYTES * PARTITION_ENTRIES)), 1)
+    with progress("reading", "entries", entries.nnz) as advance:
+        batches = _counted(entries, lambda count: advance(count, ""))
+        if isinstance(source, Scattered):
+            batches = in_row_order(
+                batches, source.shape[0], memory // 3, threads, resources.scratch
+            )
+        sink = _Sink(destination, hold)
+        pieces = _partition_rows(batches, entries, memory // _BUILD_BYTES)
+        for built in map_ahead(sink.build, pieces, threads):
+            sink.add(*built)
+    if labels[0] is None and entries.labels:
+        labels = (np.concatenate(entries.labels), labels[1])
+    check_labels(labels, entries.shape)
+    return sink.finish(entries.shape, labels)
+
+
+def transposed(matrix: Matrix) -> Source:
+    batches = map(Partition.entries, matrix.partitions())
+    swapped = (Entries(columns, rows, values) for rows, columns, values in batches)
+    return Scattered((matrix.shape[1], matrix.shape[0]), swapped)
+
+
+def as_source(matrix: Matrix) -> Source:
+    return Scattered(matrix.shape, map(Partition.entries, matrix.partitions()))
+
+
+def _counted(batches: Iterable[Entries], report: Callable[[int], None]) -> Iterator[Entries]:
+    for batch in batches:
+        report(len(batch.rows))
+        yield batch
+
+
+def _partition_size(nnz: int | None) -> int:
+    if nnz is None:
+        return PARTITION_ENTRIES
+    count = SHARES * -(-nnz // (SHARES * PARTITION_ENTRIES))
+    while count > 1 and nnz < count * SMALLEST_PARTITION:
+        count //= 2
+    return -(-nnz // count) if nnz else 1
+
+
+def _partition_rows(
+    batches: Iterable[Entries], source: CheckedEntries, longest_row: int
+) -> Iterator[_Rows]:
+    """Cut entries that come in row order into (first row, last row plus one, entries)."""
+    waiting: list[Entries] = []
+    start = count = done = size = 0
+    for batch in chain(batches, [None]):
+        size = size or _partition_size(source.nnz)
+        if batch is not None and (len(batch.rows) or not waiting):
+            waiting.append(batch)
+            count += len(batch.rows)
+        # The last row seen may go on in the next batch.
+        complete = source.shape[0] if batch is None else int(waiting[-1].rows[-1]) if count else 0
+        while start < complete:
+            # Aiming at multiples of `size` keeps a short partition from trailing at the end.
+            wanted = size - done % size
+            wanted += size if wanted < size // 2 else 0
+            stop = min(start + PARTITION_ROWS, source.shape[0] if batch is None else 2**32)
+            if count >= wanted:
+                waiting = [joined(waiting)]
+                stop = min(stop, int(waiting[0].rows[wanted - 1]) + 1)
+            if stop > complete:
+                break
+            entries = joined(waiting)
+            taken = int(entries.rows.searchsorted(np.uint32(stop)))
+            if taken > max(longest_row, 2 * size):
+                raise _row_too_long(stop - 1, taken)
+            yield start, stop, cut(entries, 0, taken)
+            waiting = [cut(entries, taken, count)]
+            start, count, done = stop, count - taken, done + taken
+        if count > max(longest_row, 2 * size):
+            raise _row_too_long(complete, count)
+
+
+def _row_too_long(row: int, count: int) -> MemoryBudgetError:
+    return MemoryBudgetError(
+        f"row {row} has about {count:,} entries or more, and a row is never split; raise `memory` "
+        f"by {count * _BUILD_BYTES / 1e9:.1f} GB or more, or ingest the transpose"
+    )
+
+
+class _Sink:
+    """Collects partitions in memory until they pass `hold` bytes; from then on, in a store."""
+
+    def __init__(self, destination: Callable[[], Folder], hold: int) -> None:
+        self._destination, self._room = destination, hold
+        self._folder = None if hold else destination()
+        self._held: list[Partition] = []
+        self._table: list[tuple[int, int, int, int]] = []
+        self._checksums: Checksums = {}
+        self._max_abs = 0.0
+
+    def build(self, rows: _Rows) -> tuple[Partition, float, Checksums | None]:
+        """The part of the work that threads share."""
+        partition = build_partition(*rows)
+        values, folder = partition.values, self._folder
+        max_abs = float(max(values.max(initial=0), -values.min(initial=0)))
+        if not np.isfinite(max_abs):
+            check_finite(partition.entries(), "is repeated, and sums to")
+        return partition, max_abs, write_partition(folder, partition) if folder else None
+
+    def add(self, partition: Partition, max_abs: float, written: Checksums | None) -> None:
+        start, stop, _, runs, _, values = partition
+        self._table.append((start, stop, len(values), len(runs) - 1))
+        self._max_abs, self._dtype = max(self._max_abs, max_abs), values.dtype
+        if written is not None:
+            self._checksums |= written
+            return
+        self._held.append(partition)
+        self._room -= partition.nbytes
+        if self._room < 0:
+            self._folder = self._folder or self._destination()
+            while self._held:
+                self._checksums |= write_partition(self._folder, self._held.pop())
+
+    def finish(self, shape: tuple[int, int], labels: AxisLabels) -> Matrix:
+        table, folder = np.array(self._table, "<i8"), self._folder
+        if folder is None:
+            return MemoryMatrix(shape, self._dtype, self._max_abs, table, self._held, labels)
+        from ritz.storage.writing import seal, write_array, write_group
+
+        checksums = self._checksums | write_group(folder, "partitions")
+        checksums |= write_array(folder, "table", table) | write_labels(folder, labels)
+        fields = {
+            "shape": list(shape),
+            "nnz": sum(row[2] for row in self._table),
+            "dtype": self._dtype.name,
+            "max_abs": self._max_abs,
+        }
+        seal(folder, "matrix", fields, checksums)
+        return StoredMatrix.open(open_store(folder.url))

@@ -1,0 +1,222 @@
+"""A sparse matrix as a sequence of partitions, in a store or in memory."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from crc32c import crc32c
+
+from ritz.storage.chunks import TRAILER, bytes_of
+from ritz.storage.folders import Folder
+from ritz.storage.labels import AxisLabels, Labels, read_labels
+from ritz.storage.partition import Partition, empty_partition, strip_starts
+from ritz.storage.sources import Array
+from ritz.storage.store import ROOT, Checksums, Store
+from ritz.storage.threads import map_ahead
+
+START, STOP, NNZ, RUNS = range(4)
+"""The columns of a partition table."""
+
+_CHUNKS = {"strips": "c.0.0", "runs": "c.0.0", "rows": "c.0", "values": "c.0"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matrix(ABC):
+    """A sparse matrix whose rows are split into partitions of about equal non-zeros."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    max_abs: float
+    table: Array
+    """A row for each partition: its first row, its last plus one, its entries and its runs."""
+
+    def __repr__(self) -> str:
+        rows, columns = self.shape
+        return f"<ritz matrix {rows:,} x {columns:,}, {self.nnz:,} stored {self.dtype} values>"
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored values, stored zeros included."""
+        return int(self.table[:, NNZ].sum())
+
+    @property
+    def partition_bytes(self) -> Array:
+        """The memory that each partition takes when read."""
+        room_for_strips_and_padding = 512
+        entries, runs = self.table[:, NNZ], self.table[:, RUNS]
+        return entries * (2 + self.dtype.itemsize) + runs * 8 + room_for_strips_and_padding
+
+    @property
+    @abstractmethod
+    def row_labels(self) -> Labels | None: ...
+
+    @property
+    @abstractmethod
+    def column_labels(self) -> Labels | None: ...
+
+    @abstractmethod
+    def read(self, index: int, buffer: Array | None = None) -> Partition:
+        """One partition. It may be laid in `buffer`, which has its `partition_bytes` or more."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes when the entries do."""
+
+    def partitions(self) -> Iterator[Partition]:
+        return map_ahead(self.read, range(len(self.table)), 1)
+
+    def row_block(self, index: int) -> scipy.sparse.csr_array:
+        partition = self.read(index)
+        rows, columns, values = partition.entries()
+        shape = (partition.stop - partition.start, self.shape[1])
+        return scipy.sparse.csr_array((values, (rows - partition.start, columns)), shape=shape)
+
+    def row_blocks(self) -> Iterator[scipy.sparse.csr_array]:
+        """The matrix as consecutive SciPy blocks, a partition at a time."""
+        return map_ahead(self.row_block, range(len(self.table)), 2)
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        index_type = np.int32 if max(self.nnz, *self.shape) < 2**31 else np.int64
+        starts = np.zeros(self.shape[0] + 1, index_type)
+        columns, values = np.empty(self.nnz, index_type), np.empty(self.nnz, self.dtype)
+        for (start, stop), block in zip(self.table[:, :NNZ], self.row_blocks(), strict=True):
+            first = starts[start]
+            starts[start : stop + 1] = block.indptr.astype(index_type) + first
+            columns[first : starts[stop]], values[first : starts[stop]] = block.indices, block.data
+        return scipy.sparse.csr_array((values, columns, starts), shape=self.shape)
+
+    def to_dask(self) -> Any:
+        """A Dask array with one pydata/sparse chunk for each partition."""
+        import dask.array
+        import sparse
+
+        name = f"matrix-{self.fingerprint()}"
+        graph = {
+            (name, index, 0): (_sparse_chunk, self.section(index, index + 1))
+            for index in range(len(self.table))
+        }
+        heights = tuple((self.table[:, STOP] - self.table[:, START]).tolist())
+        meta = sparse.zeros((0, 0), self.dtype)
+        return dask.array.Array(graph, name, (heights, (self.shape[1],)), meta=meta)
+
+    @abstractmethod
+    def section(self, first: int, last: int) -> Self:
+        """Only these partitions, numbered from 0. They keep their row numbers."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MemoryMatrix(Matrix):
+    held: list[Partition]
+    labels: AxisLabels
+
+    @property
+    def row_labels(self) -> Labels | None:
+        return self.labels[0]
+
+    @property
+    def column_labels(self) -> Labels | None:
+        return self.labels[1]
+
+    def read(self, index: int, buffer: Array | None = None) -> Partition:
+        return self.held[index]
+
+    def fingerprint(self) -> str:
+        return _digest(self, [crc32c(bytes_of(x)) for held in self.held for x in held[2:]])
+
+    def section(self, first: int, last: int) -> Self:
+        return replace(self, table=self.table[first:last], held=self.held[first:last])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredMatrix(Matrix):
+    store: Store
+
+    @classmethod
+    def open(cls, store: Store) -> Self:
+        header = store.header
+        rows, columns = header["shape"]
+        table = np.frombuffer(store.read("table/c.0.0")[:-TRAILER], "<i8").reshape(-1, 4)
+        edges = np.append(table[:, START], rows)
+        if edges[0] or (edges[1:] != table[:, STOP]).any() or (np.diff(edges) < 1).any():
+            raise store.damaged("table", "does not cover the rows")
+        if header["dtype"] not in ("float32", "float64") or table.min() < 0:
+            raise store.damaged(ROOT, "does not describe a matrix")
+        return cls((rows, columns), np.dtype(header["dtype"]), header["max_abs"], table, store)
+
+    @property
+    def path(self) -> str:
+        return self.store.folder.url
+
+    @property
+    def row_labels(self) -> Labels | None:
+        return read_labels(self.store, "row_labels")
+
+    @property
+    def column_labels(self) -> Labels | None:
+        return read_labels(self.store, "column_labels")
+
+    def read(self, index: int, buffer: Array | None = None) -> Partition:
+        start, stop, nnz, runs = self.table[index].tolist()
+        if not nnz:
+            return empty_partition(start, stop, self.dtype)
+        if buffer is None:
+            buffer = np.empty(self.section(index, index + 1).partition_bytes[0], np.uint8)
+        layout = (
+            (2 * len(strip_starts(stop - start)), np.dtype("<u4")),
+            (2 * (runs + 1), np.dtype("<u4")),
+            (nnz, np.dtype("<u2")),
+            (nnz, self.dtype.newbyteorder("<")),
+        )
+        arrays = []
+        for name, (count, dtype) in zip(_chunk_names(start), layout, strict=True):
+            size = count * dtype.itemsize
+            self.store.read_into(name, buffer[: size + TRAILER].data)
+            arrays.append(buffer[:size].view(dtype))
+            buffer = buffer[-(-size // 8) * 8 :]
+        strips, run_table, rows, values = arrays
+        partition = Partition(
+            start, stop, strips.reshape(-1, 2), run_table.reshape(-1, 2), rows, values
+        )
+        if not partition.within_bounds(self.shape[1]):
+            raise self.store.damaged(f"partitions/{start}", "has an index out of range")
+        return partition
+
+    def fingerprint(self) -> str:
+        names = (name for start in self.table[:, START] for name in _chunk_names(start))
+        return _digest(self, [self.store.checksums.get(name, 0) for name in names])
+
+    def section(self, first: int, last: int) -> Self:
+        table = self.table[first:last]
+        names = (name for start in table[:, START].tolist() for name in _chunk_names(start))
+        return replace(self, table=table, store=self.store.only(names))
+
+
+def write_partition(folder: Folder, partition: Partition) -> Checksums:
+    from ritz.storage.writing import write_array, write_group
+
+    if not len(partition.values):
+        return {}
+    group = f"partitions/{partition.start}"
+    checksums = write_group(folder, group)
+    for name in _CHUNKS:
+        checksums |= write_array(folder, f"{group}/{name}", getattr(partition, name))
+    return checksums
+
+
+def _chunk_names(start: int) -> list[str]:
+    return [f"partitions/{start}/{name}/{chunk}" for name, chunk in _CHUNKS.items()]
+
+
+def _digest(matrix: Matrix, checksums: list[int]) -> str:
+    described = repr((matrix.shape, matrix.dtype.str, checksums)).encode()
+    return hashlib.blake2b(described + matrix.table.tobytes(), digest_size=16).hexdigest()
+
+
+def _sparse_chunk(section: Matrix) -> Any:
+    import sparse
+
+    return sparse.COO.from_scipy_sparse(section.row_block(0))

@@ -1,0 +1,52 @@
+"""LAPACK on the matrix made dense, for the small problems where that is the fastest way."""
+
+import numpy as np
+import scipy.linalg
+
+from ritz.storage.matrix import Matrix
+from ritz.storage.sources import Array
+from ritz.tasks.accuracy import Triplets
+from ritz.tasks.panels import Panel
+from ritz.tasks.site import PanelWriter
+from ritz.tasks.team import Team
+
+
+def dense_bytes(shape: tuple[int, int]) -> int:
+    """The matrix, LAPACK's copy, U, and the workspace of the divide-and-conquer driver."""
+    return 8 * (4 * shape[0] * shape[1] + 6 * min(shape) ** 2)
+
+
+def dense_is_faster(shape: tuple[int, int], nnz: int, k: int) -> bool:
+    """Compare estimates in nanoseconds, fitted to the runs of benchmarks/crossover.py."""
+    long, short = max(shape), min(shape)
+    dense = long * short * (short * 0.12 + 12) + short**2 * (short * 0.1 + 100)
+    basis = min(4 * k + 200, short)
+    lanczos = 1.5e6 + basis * (nnz * 0.15 + short * basis * 0.05 + basis**2 * 0.5 + 2e4)
+    return dense < lanczos + long * k * 10
+
+
+def dense_svd(matrix: Matrix, k: int, shift: int, team: Team) -> Triplets:
+    """The triplets of the matrix times 2**`shift`."""
+    array = np.zeros(matrix.shape)
+    for partition in matrix.partitions():
+        rows, columns, values = partition.entries()
+        array[rows, columns] = np.ldexp(values.astype(np.float64), shift)
+    try:
+        u, s, vt = scipy.linalg.svd(array, full_matrices=False, check_finite=False)
+    except scipy.linalg.LinAlgError:  # Divide and conquer fails on rare matrices; QR does not.
+        u, s, vt = scipy.linalg.svd(array, full_matrices=False, lapack_driver="gesvd")
+    u, s, v = u[:, :k], s[:k], vt[:k].T
+    residuals = np.maximum(
+        np.linalg.norm(array @ v - u * s, axis=0), np.linalg.norm(array.T @ u - v * s, axis=0)
+    )
+    orthogonality = max(np.abs(factor.T @ factor - np.eye(k)).max() for factor in (u, v))
+    return Triplets([_as_panel(u, team)], s, [_as_panel(v, team)], residuals, orthogonality)
+
+
+def _as_panel(array: Array, team: Team) -> Panel:
+    rows, columns = array.shape
+    panel = team.panel(rows, columns, columns, array.dtype)
+    writer = PanelWriter(team.here(), panel, 0, rows)
+    writer.put(0, array)
+    panel.pieces = writer.close()
+    return panel

@@ -1,0 +1,74 @@
+"""Products of tall, narrow panels.
+
+BLAS would need the panels joined in one array, and would stream them from memory once for each
+product. Here they arrive as the addresses of their first rows, and a tile of the result is used
+while it is still in cache.
+"""
+
+import numpy as np
+
+from ritz.storage.jit import kernel
+from ritz.storage.sources import Array
+from ritz.tasks.kernels.vectors import Lanes, add, eight_sums, load, pointer, store, zeros
+
+_TILE_ROWS = 128
+
+
+@kernel
+def combine(
+    addresses: Array, inputs: int, weights: Array, rows: int, products: Array, lanes: Lanes
+) -> None:
+    """Mix panels into new ones, and add inner products with the last panel to `products`.
+
+    `addresses` lists `inputs` panels to mix, an output for each of `weights`, and then the panels
+    whose inner products with the last of all are wanted, that one included.
+    `weights` is (outputs, inputs · width, width) and `products` is (panels · width, width). The
+    products are summed in float64, so their error does not grow with the number of rows.
+    """
+    width, size = len(lanes), weights.itemsize
+    outputs, tests = len(weights), len(products) // len(lanes)
+    block = width * width * size
+    for start in range(0, rows, _TILE_ROWS):
+        height = rows - start if rows - start < _TILE_ROWS else _TILE_ROWS
+        offset = start * width * size
+        for output in range(outputs):
+            out = pointer(addresses[inputs + output] + offset, lanes)
+            for row in range(height):
+                store(out, row * width, zeros(lanes))
+            for source in range(inputs):
+                panel = pointer(addresses[source] + offset, lanes)
+                mix = pointer(
+                    np.int64(weights.ctypes.data) + (output * inputs + source) * block, lanes
+                )
+                row = 0
+                while row < height:
+                    # Past the last group of eight rows, all eight sums are of one row.
+                    count, across = (8, width) if row + 8 <= height else (1, 0)
+                    sums = eight_sums(panel, row * width, across, 1, mix, width, lanes)
+                    if count == 1:
+                        store(out, row * width, add(load(out, row * width, lanes), sums[0]))
+                    else:
+                        for step in range(8):
+                            at = (row + step) * width
+                            store(out, at, add(load(out, at, lanes), sums[step]))
+                    row += count
+        last = pointer(addresses[len(addresses) - 1] + offset, lanes)
+        for test in range(tests):
+            panel = pointer(addresses[inputs + outputs + test] + offset, lanes)
+            for column in range(0, width, 8):
+                sums = eight_sums(panel, column, 1, width, last, height, lanes)
+                for step in range(8):
+                    at = (test * width + column + step) * width
+                    store(products, at, add(load(products, at, lanes), sums[step]))
+
+
+@kernel
+def largest_magnitudes(panel: Array) -> Array:
+    largest = np.empty(panel.shape[1], panel.dtype)
+    for column in range(panel.shape[1]):
+        largest[column] = 0
+    for row in range(len(panel)):
+        for column in range(panel.shape[1]):
+            size = abs(panel[row, column])
+            largest[column] = size if size > largest[column] else largest[column]
+    return largest

@@ -1,0 +1,205 @@
+"""Block Lanczos with thick restart and locking, for the largest eigenpairs of AᵀA.
+
+θ are the Ritz values, estimates of σ². The work goes in stages. Each starts from random vectors,
+on AᵀA with the vectors locked so far projected out, and ends by locking what it has found. One
+stage is usual. More follow when
+
+- the values span so many decades that rounding in the largest hides the smallest, or
+- a bunch of values fills the block, since a block finds no more copies of a value than it is wide.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ritz.storage.sources import Array
+from ritz.tasks.accuracy import FLOOR
+from ritz.tasks.operator import Operator
+from ritz.tasks.orthogonal import Noise, extend
+from ritz.tasks.panels import Panel, count_columns
+from ritz.tasks.space import Space
+
+_FEWEST_STEPS = 6
+"""A lone value just above a flat spectrum takes a few steps to show at all."""
+
+_STAGE_SPAN = 1e3
+"""The ratio of largest to smallest θ that a stage locks when it cannot reach them all."""
+
+_BUNCH = 30
+"""Ritz values within this many residuals of each other may stand for more than they are."""
+
+
+class NeedsMorePrecision(Exception):
+    """The wanted values span more than float32 can resolve."""
+
+
+@dataclass
+class Krylov:
+    """All that the iteration knows between steps, and so all that a checkpoint holds.
+
+    With Q the `basis`, AᵀA·Q = Q·`projection` + `block`·`coupling` on the rest of the space.
+    """
+
+    locked: list[Panel] = field(default_factory=list)
+    locked_values: Array = field(default_factory=lambda: np.empty(0))
+    basis: list[Panel] = field(default_factory=list)
+    block: list[Panel] = field(default_factory=list)
+    """The panel to multiply next; none before a stage starts, or once the space is used up."""
+    projection: Array = field(default_factory=lambda: np.empty((0, 0)))
+    coupling: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """Only the columns of the basis's last panel: the others are zero."""
+    recent: int = 0
+    """How many of the last basis panels the next product will lie along."""
+    steps: int = 0
+    next_check: int = 0
+    last_check: int = 0
+    last_excess: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Ritz:
+    values: Array
+    vectors: Array
+    residuals: Array
+    wanted: int
+    """How many to lock. They are the leading ones."""
+    excess: float
+    """The worst wanted residual, as a multiple of what is allowed."""
+    final: bool
+    """Whether nothing above the k-th value can be left after locking these."""
+
+
+@dataclass(frozen=True)
+class Lanczos:
+    operator: Operator
+    space: Space
+    k: int
+    tol: float
+    basis_limit: int
+    noise: Noise
+    after_step: Callable[[Krylov], None]
+
+    def run(self, state: Krylov) -> tuple[list[Panel], Array]:
+        """Return the k leading eigenvectors and eigenvalues."""
+        while True:
+            self._step(state)
+            full = len(state.projection) >= self.basis_limit and self._restart_saves_room(state)
+            if full or not state.block or state.steps >= state.next_check:
+                ritz = self._rayleigh_ritz(state)
+                if not state.block or (ritz.excess <= 1 and state.steps >= _FEWEST_STEPS):
+                    state = self._lock(state, ritz)
+                    if ritz.final:
+                        return state.locked, state.locked_values
+                else:
+                    self._schedule_check(state, ritz.excess)
+                    if full:
+                        self._restart(state, ritz)
+            self.after_step(state)
+
+    def _step(self, state: Krylov) -> None:
+        space, noise = self.space, self.noise.within(self.space)
+        if not state.block:
+            start = extend(space, state.locked, [noise(space.width)], len(state.locked), noise)
+            state.block = [start.panel] if start.panel else []
+            missing = max(self.k - len(state.locked_values), 1)
+            state.next_check = max(_FEWEST_STEPS, 2 * missing // space.width)
+        state.basis += state.block
+        state.recent += 1
+        terms = self.operator.gram(state.block.pop())
+        panel, overlap, state.coupling = extend(
+            space, state.locked + state.basis, terms, state.recent, noise
+        )
+        state.block, state.recent = [panel] if panel else [], 1
+        size, columns = count_columns(state.basis), overlap.shape[1]
+        projection = np.zeros((size, size))  # Its upper triangle is all that is read.
+        projection[:-columns, :-columns] = state.projection
+        projection[:, -columns:] = overlap[-size:]
+        state.projection = projection
+        state.steps += 1
+
+    def _rayleigh_ritz(self, state: Krylov) -> _Ritz:
+        values, vectors = np.linalg.eigh(state.projection, "U")
+        values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
+        residuals = np.linalg.norm(state.coupling @ vectors[-state.coupling.shape[1] :], axis=0)
+        merged = np.sort(np.concatenate([state.locked_values, values]))[::-1]
+        cutoff = merged[self.k - 1] if len(merged) >= self.k else 0.0
+        # At least one: it shows that nothing above the cutoff is left.
+        wanted = int(np.clip((values > cutoff).sum(), 1, self.k))
+        wanted = max(wanted, self.k - int((state.locked_values >= cutoff).sum()))
+        wanted = min(wanted, len(values))
+
+        # Residuals of AᵀA are σ times those of the triplets. Half leaves room for rounding.
+        sigma, top = np.sqrt(np.maximum(values[:wanted], cutoff)), np.sqrt(merged[0])
+        floor = FLOOR * top / 10
+        allowed = np.maximum(sigma, floor) * np.maximum(self.tol * sigma, floor) / 2
+        rounding = float(np.finfo(self.space.dtype).eps) * top * np.sqrt(values[0])
+        hidden = allowed < (4 * rounding if self.space.dtype == np.float64 else rounding / 2)
+        final = len(merged) >= self.k
+        if hidden.any() and self.space.dtype == np.float64:
+            # What is locked now must be exact, or it would leak into the far smaller rest.
+            reach = int((values[:wanted] * _STAGE_SPAN >= values[0]).sum())
+            wanted, allowed, final = reach, np.full(reach, rounding), final and reach == wanted
+        elif (hidden & (residuals[:wanted] <= np.maximum(values[:wanted] / 20, rounding))).any():
+            raise NeedsMorePrecision
+
+        if final and state.block:
+            final = not self._bunched(values[:wanted], residuals[:wanted] + rounding, cutoff)
+        excess = float((residuals[:wanted] / np.maximum(allowed, 1e-300)).max())
+        return _Ritz(values, vectors, residuals, wanted, excess, final)
+
+    def _bunched(self, values: Array, errors: Array, cutoff: float) -> bool:
+        width = self.space.width
+        if len(values) < width:
+            return False
+        first, last = values[: len(values) - width + 1], values[width - 1 :]
+        error = np.lib.stride_tricks.sliding_window_view(errors, width).max(axis=1)
+        matters = first > cutoff * (1 + self.tol) + FLOOR**2 * values[0]
+        return bool((matters & (first - last <= _BUNCH * error)).any())
+
+    def _lock(self, state: Krylov, ritz: _Ritz) -> Krylov:
+        """Merge the stage's findings with the locked vectors, and keep the k largest."""
+        held = len(state.locked_values)
+        values = np.concatenate([state.locked_values, ritz.values[: ritz.wanted]])
+        weights = np.zeros((held + len(ritz.vectors), len(values)))
+        weights[:held, :held], weights[held:, held:] = np.eye(held), ritz.vectors[:, : ritz.wanted]
+        order = np.argsort(-values, kind="stable")[: self.k]
+        panels = state.locked + state.basis
+        state.locked, state.basis, state.block = [], [], []  # The caller may still hold `state`.
+        return Krylov(self.space.mix(panels, weights[:, order]), values[order])
+
+    def _restart_saves_room(self, state: Krylov) -> bool:
+        """Close to filling the space, going on to the end is both exact and cheaper."""
+        used = len(state.locked_values) + len(state.projection)
+        return used + 2 * self.space.width < self.space.rows
+
+    def _restart(self, state: Krylov, ritz: _Ritz) -> None:
+        keep = kept_at_restart(
+            max(self.k - len(state.locked_values), ritz.wanted), self.basis_limit, self.space.width
+        )
+        state.basis = self.space.mix(state.basis, ritz.vectors[:, :keep])
+        state.projection = np.diag(ritz.values[:keep])
+        state.recent = len(state.basis)
+
+    def _schedule_check(self, state: Krylov, excess: float) -> None:
+        """Skip the eigenproblems that cannot yet show convergence, where they would cost much."""
+        size, space = len(state.projection), self.space
+        step_cost = self.operator.work * space.width / 8 + space.rows * size * space.width / 20
+        check_cost = size**3 / 5 + 50 * size**2
+        gap = np.sqrt(check_cost / (step_cost + 2e5) * 4)
+        if 1 < excess < state.last_excess:
+            rate = np.log(state.last_excess / excess) / (state.steps - state.last_check)
+            remaining = np.log(excess) / rate
+            # Convergence speeds up as it goes, so the estimate runs long.
+            gap = min(remaining * 0.7 + 0.5, state.steps / 4 + gap)
+        state.next_check = state.steps + max(int(gap), 1)
+        state.last_check, state.last_excess = state.steps, excess
+
+
+def basis_limit(k: int, width: int) -> int:
+    """How many vectors the basis grows to before a restart."""
+    return -(-max(3 * k, k + 12 * width) // width) * width
+
+
+def kept_at_restart(wanted: int, limit: int, width: int) -> int:
+    return -(-(wanted + (limit - wanted) // 4) // width) * width

@@ -1,0 +1,211 @@
+"""The seam between solvers and data: products of a matrix with panels."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from ritz.storage.matrix import NNZ, RUNS, START, STOP, Matrix
+from ritz.storage.partition import STRIP_ROWS
+from ritz.storage.sources import Array
+from ritz.tasks.buffers import allocate
+from ritz.tasks.kernels.sparse import add_transposed, multiply
+from ritz.tasks.kernels.vectors import lanes_for
+from ritz.tasks.panels import Panel, Span
+from ritz.tasks.site import PanelWriter, Site
+from ritz.tasks.team import Team, lanes
+
+_THREAD_WORK = 400_000
+"""A pass over fewer entries than this is done sooner than another thread is woken."""
+
+Terms = list[Panel]
+"""A panel as the terms of a sum, one from each process."""
+
+
+class Operator(Protocol):
+    """A matrix A, as solvers see it. Each call is one pass over it."""
+
+    shape: tuple[int, int]
+    passes: int
+    work: int
+    """About how many entries a pass handles."""
+
+    def gram(self, x: Panel) -> Terms:
+        """AᵀA·x, in the precision of x."""
+
+    def forward(self, xs: list[Panel]) -> list[Panel]:
+        """A·x for each x, in float64."""
+
+    def backward(self, ys: list[Panel]) -> list[Terms]:
+        """Aᵀ·y for each y, in float64."""
+
+    def round_trip(self, xs: list[Panel], scales: list[Array]) -> tuple[list[Panel], list[Terms]]:
+        """y = A·x·scale and Aᵀ·y for each x. All is computed in float64; y is kept as x is."""
+
+
+class MatrixOperator:
+    """A matrix times 2**`safe_shift`, a factor that keeps its squares far from overflow."""
+
+    def __init__(self, matrix: Matrix, team: Team) -> None:
+        self.shape, self.passes = matrix.shape, 0
+        self._shift = safe_shift(matrix)
+        self.threads = 1
+        """The most threads of a process that may take part. Each needs panels of its own."""
+        self._matrix, self._team = matrix, team
+        self._weights = partition_weights(matrix)
+        self._largest = int(matrix.partition_bytes.max())
+        self.work = int(self._weights.sum())
+
+    def gram(self, x: Panel) -> Terms:
+        return self._sweep("gram", _Pass([x], [None], [], x.dtype), back=True)[0]
+
+    def forward(self, xs: list[Panel]) -> list[Panel]:
+        ys = [self._like(x, 0, _DOUBLE) for x in xs]
+        self._sweep("multiply", _Pass(xs, [None] * len(xs), ys, _DOUBLE), back=False)
+        return ys
+
+    def backward(self, ys: list[Panel]) -> list[Terms]:
+        return self._sweep("multiply-transposed", _Pass([], [], ys, _DOUBLE), back=True)
+
+    def round_trip(self, xs: list[Panel], scales: list[Array]) -> tuple[list[Panel], list[Terms]]:
+        ys = [self._like(x, 0, x.dtype) for x in xs]
+        return ys, self._sweep("residual", _Pass(xs, [*scales], ys, _DOUBLE), back=True)
+
+    def _like(self, panel: Panel, axis: int, dtype: np.dtype[Any]) -> Panel:
+        return self._team.panel(self.shape[axis], panel.width, panel.columns, dtype)
+
+    def _sweep(self, name: str, task: "_Pass", back: bool) -> list[Terms]:
+        team, matrix = self._team, self._matrix
+        sums: list[list[Panel]] = []
+        if team.workers:
+            team.share(task.xs or task.ys)
+
+        def job_for(first: int, last: int) -> Any:
+            zs = [self._like(panel, 1, task.dtype) for panel in task.xs or task.ys if back]
+            sums.append(zs)
+            share = _Share(matrix, self._weights, self._largest, self._shift, self.threads)
+            if not team.workers:
+                return partial(_sweep_share, name, share, task, zs)
+            share.matrix, share.weights = matrix.section(first, last), self._weights[first:last]
+            rows = int(matrix.table[first, START]), int(matrix.table[last - 1, STOP])
+            xs, ys = [x.within(0, x.rows) for x in task.xs], [y.within(*rows) for y in task.ys]
+            sent = _Pass(xs, task.scales, ys, task.dtype)
+            return partial(_sweep_share, name, share, sent, [z.within(0, 0) for z in zs])
+
+        for written in team.run(name, self._weights, job_for, remote=True):
+            for y, pieces in zip(task.ys, written, strict=False):
+                y.pieces += pieces
+        for zs in sums:
+            for z in zs:
+                z.pieces.append((0, z.rows))
+        self.passes += 1
+        return [list(terms) for terms in zip(*sums, strict=True)]
+
+
+def safe_shift(matrix: Matrix) -> int:
+    exponent = math.frexp(matrix.max_abs)[1]
+    return -exponent if abs(exponent) > 8 else 0
+
+
+def partition_weights(matrix: Matrix) -> Array:
+    """Each partition's share of a pass. A run costs about as much as two entries."""
+    table = matrix.table
+    weights: Array = table[:, NNZ] + 2 * table[:, RUNS] + table[:, STOP] - table[:, START]
+    return weights
+
+
+def sweep_bytes(columns: int, row_bytes: int, panels: int, threads: int, partition: int) -> int:
+    """A process's working memory for one pass with `panels` panels."""
+    each_thread = panels * columns * row_bytes + 2 * partition + 2 * STRIP_ROWS * row_bytes
+    return panels * columns * row_bytes + threads * each_thread
+
+
+_DOUBLE = np.dtype(np.float64)
+
+
+@dataclass(slots=True)
+class _Pass:
+    """Multiply by `xs`, writing `ys` if there are any; without `xs`, read `ys`."""
+
+    xs: list[Panel]
+    scales: list[Array | None]
+    ys: list[Panel]
+    dtype: np.dtype[Any]
+
+
+@dataclass(slots=True)
+class _Share:
+    matrix: Matrix
+    weights: Array
+    largest: int
+    shift: int
+    threads: int
+
+
+def _sweep_share(
+    name: str, share: _Share, task: _Pass, zs: list[Panel], site: Site
+) -> list[list[Span]]:
+    """One process's part of a pass. Return the pieces that it wrote of each y."""
+    matrix, dtype, given = share.matrix, task.dtype, task.xs or task.ys
+    width, columns = given[0].width, matrix.shape[1]
+    busy = int(share.weights.sum()) * len(given) // _THREAD_WORK
+    spans = lanes(share.weights, min(site.threads, share.threads, busy))
+    if site.shares:
+        site.keep_partitions(matrix)
+    site.reserve(
+        sweep_bytes(columns, width * dtype.itemsize, len(given), len(spans), share.largest)
+    )
+    rows = int(matrix.table[0, START]), int(matrix.table[-1, STOP])
+    # On a cluster, whoever reads y next has other rows of it.
+    writers = [PanelWriter(site, y, *rows, hold=not site.shares) for y in task.ys if task.xs]
+    xs = [_load(site, x, scale, dtype) for x, scale in zip(task.xs, task.scales, strict=True)]
+    simd = lanes_for(width, dtype)
+
+    def work(first: int, last: int) -> list[Array]:
+        sums = [allocate((columns, width), dtype) for _ in zs]
+        for total in sums:
+            total.fill(0)
+        strip_buffer = allocate((min(STRIP_ROWS, rows[1] - rows[0]), width), dtype)
+        for partition in site.partitions(matrix, first, last, share.shift):
+            site.stop_if_asked()
+            strips = partition.strips.tolist()
+            for (top, run), (bottom, end) in zip(strips, strips[1:], strict=False):
+                strip = partition.runs[run : end + 1], partition.rows, partition.values
+                start, stop = partition.start + top, partition.start + bottom
+                for at in range(len(given)):
+                    if xs:
+                        y = strip_buffer[: bottom - top]
+                        multiply(*strip, xs[at], y, simd)
+                    else:
+                        y = site.read(task.ys[at], start, stop).astype(dtype, copy=False)
+                    if writers:
+                        writers[at].put(start, y)
+                    if sums:
+                        add_transposed(*strip, y, sums[at], simd)
+        return sums
+
+    lane_sums = site.parallel(name, work, spans)
+    xs.clear()
+    for z, terms in zip(zs, zip(*lane_sums, strict=True), strict=True):
+        if len(terms) > 1:
+            site.parallel("sum", partial(_add_up, terms), lanes(columns, len(terms) - 1))
+        if site.shares or not site.hold(z, 0, columns, terms[0]):
+            site.write(z, 0, terms[0])
+    return [writer.close() for writer in writers]
+
+
+def _load(site: Site, x: Panel, scale: Array | None, dtype: np.dtype[Any]) -> Array:
+    array = site.read(x, 0, x.rows)
+    if scale is None and x.dtype == dtype:
+        return array
+    factors = np.zeros(x.width)
+    factors[: x.columns] = 1 if scale is None else scale
+    scaled: Array = np.multiply(array, factors, out=allocate(array.shape, dtype))
+    return scaled
+
+
+def _add_up(terms: tuple[Array, ...], start: int, stop: int) -> None:
+    for term in terms[1:]:
+        terms[0][start:stop] += term[start:stop]

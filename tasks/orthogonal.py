@@ -1,0 +1,116 @@
+"""Extending an orthonormal basis by a block, whatever the block's rank."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dsyev
+
+from ritz.storage.errors import ConvergenceError
+from ritz.storage.sources import Array
+from ritz.tasks.panels import Panel, count_columns
+from ritz.tasks.space import Space
+
+_SAFE_GROWTH = 4.0
+"""A sweep that magnifies rounding errors by no more than this needs no second one."""
+
+_MOST_SWEEPS = 12
+
+
+class Extension(NamedTuple):
+    """block = basis @ overlap + panel @ remainder, with `panel` orthonormal and new."""
+
+    panel: Panel | None
+    """None when the basis already fills the space."""
+    overlap: Array
+    remainder: Array
+
+
+def extend(
+    space: Space, basis: list[Panel], terms: list[Panel], recent: int, noise: Callable[[int], Panel]
+) -> Extension:
+    """Orthonormalize the sum of `terms` against `basis`.
+
+    Most of the block should lie along the last `recent` panels of the basis. Taking those out
+    first lets one sweep over the whole basis do, where Gram-Schmidt usually needs two.
+    Directions that the block lacks are drawn from `noise`, so the panel always has full rank.
+    """
+    columns, known = terms[0].columns, count_columns(basis)
+    room = space.rows - known
+    near = basis[len(basis) - recent :] if room >= columns else basis
+    if len(terms) == 1:
+        block, products = terms[0], space.measure(terms[0], near)
+    else:
+        block, products = space.mix_and_measure(
+            terms, np.tile(np.eye(columns), (len(terms), 1)), near
+        )
+    if room < columns:
+        if not room:
+            return Extension(None, products[:known], np.zeros((0, columns)))
+        rest = extend(space, basis, [noise(room)], len(basis), noise).panel
+        assert rest is not None
+        return Extension(rest, products[:known], space.measure(block, [rest])[:room])
+
+    eps = float(np.finfo(space.dtype).eps)
+    negligible = eps**2 * products[-columns:].diagonal().max()
+    overlap, remainder = np.zeros((known, columns)), np.eye(columns)
+    if len(near) < len(basis):
+        local = products[:-columns]
+        overlap[known - len(local) :] = local
+        block, products = space.mix_and_measure(
+            [*near, block], np.vstack([-local, remainder]), basis
+        )
+
+    for _ in range(_MOST_SWEEPS):
+        along, gram = products[:known], products[known:]
+        squares = gram.diagonal()
+        dead = squares * (remainder * remainder).sum(axis=1) <= negligible
+        dead &= remainder.any(axis=1) | (squares == 0)
+        if dead.any():
+            remainder[dead] = 0
+            refill = np.vstack([np.diag(~dead), np.diag(dead)]).astype(float)
+            block, products = space.mix_and_measure([block, noise(columns)], refill, basis)
+            continue
+        # SVQB (Stathopoulos and Wu, 2002): unlike Cholesky, it survives dependent columns.
+        norms = np.sqrt(squares)
+        values, vectors, _ = dsyev((gram - along.T @ along) / norms / norms[:, None])
+        roots = np.sqrt(np.maximum(values, 8 * eps))
+        mixing = vectors / roots / norms[:, None]
+        overlap += along @ remainder
+        remainder = (vectors.T * norms * roots[:, None]) @ remainder
+        weights = np.concatenate([-along @ mixing, mixing])
+        if roots[0] * _SAFE_GROWTH >= 1:
+            return Extension(space.mix([*basis, block], weights)[0], overlap, remainder)
+        block, products = space.mix_and_measure([*basis, block], weights, basis)
+    raise ConvergenceError("the basis lost its orthogonality; try another seed")
+
+
+def orthonormalize(
+    space: Space, panels: list[Panel], noise: Callable[[int], Panel]
+) -> tuple[list[Panel], Array]:
+    """Return Q and R with `panels` = Q @ R. The list is emptied, to free each panel in turn."""
+    total = count_columns(panels)
+    basis: list[Panel] = []
+    factor = np.zeros((total, total))
+    while panels:
+        start = count_columns(basis)
+        panel, overlap, remainder = extend(space, basis, [panels.pop(0)], len(basis), noise)
+        assert panel is not None
+        stop = start + panel.columns
+        factor[:stop, start:stop] = np.vstack([overlap, remainder])
+        basis.append(panel)
+    return basis, factor
+
+
+class Noise:
+    """A seeded, repeatable supply of random panels."""
+
+    def __init__(self, seed: int, drawn: int = 0) -> None:
+        self.seed, self.drawn = seed, drawn
+
+    def within(self, space: Space) -> Callable[[int], Panel]:
+        def draw(columns: int) -> Panel:
+            self.drawn += 1
+            return space.random(columns, (self.seed, self.drawn))
+
+        return draw

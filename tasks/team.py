@@ -1,0 +1,99 @@
+"""The one way that work is split up and run, on threads or on a cluster.
+
+A step is one task for each process, and each task is a small Dask graph over that process's
+threads. Shares are fixed ranges and results come back in order, so sums repeat to the bit.
+"""
+
+import sys
+import uuid
+from collections.abc import Callable
+from itertools import accumulate, count
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from ritz.storage.sources import Array
+from ritz.tasks.panels import Panel, Span
+from ritz.tasks.site import Site
+
+if TYPE_CHECKING:
+    from ritz.tasks.workers import Workers
+
+Result = TypeVar("Result")
+Job: TypeAlias = Callable[[Site], Result]
+
+
+class Team:
+    def __init__(self, site: Site, workers: "Workers | None") -> None:
+        self.site, self.workers = site, workers
+        self.pinned: frozenset[str] = frozenset()
+        """Panels whose files outlast their handles, for a checkpoint."""
+        self.live: set[str] = set()
+        self._run, self._numbers = uuid.uuid4().hex[:8], count()
+
+    def panel(self, rows: int, width: int, columns: int, dtype: np.dtype[Any]) -> Panel:
+        """A handle on a panel that is about to be written."""
+        name = f"{self._run}-{next(self._numbers)}"
+        self.live.add(name)
+        return Panel(name, rows, width, columns, dtype, [], self.live)
+
+    def here(self) -> Site:
+        """The driver's own site, rid of the panels that are no longer needed."""
+        self.site.forget(self.live, self.pinned)
+        return self.site
+
+    def run(
+        self,
+        name: str,
+        items: int | Array,
+        job_for: Callable[[int, int], Job[Result]],
+        remote: bool,
+    ) -> list[Result]:
+        """Split `items`, a count or their weights, over the workers, or do them all here."""
+        site = self.here()
+        if not (remote and self.workers):
+            return [job_for(0, items if isinstance(items, int) else len(items))(site)]
+        members = self.workers.members()
+        shares = zip(members, split(items, list(members.values())), strict=True)
+        jobs = {address: job_for(*span) for address, span in shares if span[0] < span[1]}
+        return self.workers.run(name, jobs, set(self.live), self.pinned)
+
+    def share(self, panels: list[Panel]) -> None:
+        """Put the panels that only the driver holds in scratch."""
+        for panel in panels:
+            self.site.file(panel.name)
+
+    def end_phase(self) -> None:
+        self.site.end_phase()
+        if self.workers:
+            self.workers.phase += 1
+
+
+def split(items: int | Array, strengths: list[int]) -> list[Span]:
+    """Consecutive ranges of items, with weights in proportion to `strengths`. Some may be empty."""
+    marks = [0, *accumulate(strengths)]
+    if isinstance(items, int):
+        edges = [items * mark // marks[-1] for mark in marks]
+    else:
+        middles = items.cumsum() - items / 2
+        edges = middles.searchsorted(np.array(marks) * (items.sum() / marks[-1])).tolist()
+    return list(zip(edges, edges[1:], strict=False))
+
+
+def lanes(items: int | Array, threads: int, offset: int = 0) -> list[Span]:
+    """The non-empty shares of equally strong threads."""
+    if threads <= 1:
+        return [(offset, offset + (items if isinstance(items, int) else len(items)))]
+    spans = split(items, [1] * threads)
+    return [(offset + start, offset + stop) for start, stop in spans if start < stop]
+
+
+def active_client() -> Any:
+    """The `distributed.Client` that Dask would use now, if any. Inside a task there is none."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None or hasattr(distributed.worker.thread_state, "key"):
+        return None
+    import dask.base
+
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if isinstance(client, distributed.Client) else None
