@@ -12,6 +12,7 @@ from ritz.storage.readers import read_source
 from ritz.storage.scratch import MARKER, Scratch
 from ritz.storage.sources import Source
 from ritz.storage.store import ROOT
+from ritz.storage.transpose import swapped_entries, transpose_in_memory
 from ritz.tasks.buffers import release_spares
 from ritz.tasks.memory import capacity_within, default_budget, parse_budget, return_freed_memory
 from ritz.tasks.plan import Machines
@@ -22,8 +23,8 @@ from ritz.tasks.threads import local_threads
 if TYPE_CHECKING:
     from ritz.tasks.workers import Workers
 
-_WORTH_TRIMMING = 2**24
-"""Entries. Building a smaller matrix leaves too little behind to matter."""
+_LEFT_BEHIND = 1000
+"""Building leaves some bytes for each entry with malloc. At this many, the budget won't notice."""
 
 
 class Session(ExitStack):
@@ -56,15 +57,26 @@ class Session(ExitStack):
         found = existing_matrix(source)
         return self.build(read_source(source)) if found is None else found
 
+    def transposed(self, matrix: Matrix) -> Matrix:
+        quick = transpose_in_memory(matrix, self._hold, self.threads)
+        return self._counted(quick) if quick else self.build(swapped_entries(matrix))
+
     def build(self, source: Source) -> Matrix:
         """Build a matrix for this session: in memory if it is small enough, else in scratch."""
         scratch = self.enter_context(Scratch(self.root))
-        hold = 0 if self.workers else self.capacity // 4
         resources = Resources(self.capacity, self.threads, scratch)
-        matrix = build_matrix(source, resources, lambda: scratch.folder / "matrix.zarr", hold)
+        return self._counted(
+            build_matrix(source, resources, lambda: scratch.folder / "matrix.zarr", self._hold)
+        )
+
+    @property
+    def _hold(self) -> int:
+        return 0 if self.workers else self.capacity // 4
+
+    def _counted(self, matrix: Matrix) -> Matrix:
         if isinstance(matrix, MemoryMatrix):
             self.capacity -= sum(partition.nbytes for partition in matrix.held)
-        if matrix.nnz > _WORTH_TRIMMING or self.capacity < 2**30:
+        if matrix.nnz * _LEFT_BEHIND > self.capacity:
             return_freed_memory()
         return matrix
 

@@ -18,7 +18,7 @@ from ritz.pipeline.session import Session
 from ritz.storage.commit import committing
 from ritz.storage.errors import ConvergenceError, InputError, MemoryBudgetError
 from ritz.storage.folders import Folder, Location, folder_at
-from ritz.storage.ingest import PARTITION_ENTRIES, transposed
+from ritz.storage.ingest import PARTITION_ENTRIES
 from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix
 from ritz.storage.progress import progress
 from ritz.storage.scratch import Scratch
@@ -123,7 +123,7 @@ class _Job:
             partition = min(matrix.nnz, PARTITION_ENTRIES) * matrix.dtype.itemsize
             size = Size(columns, rows, matrix.nnz, 0, partition)
             make_plan(size, k, np.dtype(np.float64), session.machines)
-            tall = session.build(transposed(matrix))
+            tall = session.transposed(matrix)
 
         fingerprint = _digest(matrix.fingerprint(), k, self.settings.tol, self.settings.seed)
         # A run with an output takes over that output's folder, whatever was being computed there.

@@ -67,12 +67,6 @@ def build_matrix(
     return sink.finish(entries.shape, labels)
 
 
-def transposed(matrix: Matrix) -> Source:
-    batches = map(Partition.entries, matrix.partitions())
-    swapped = (Entries(columns, rows, values) for rows, columns, values in batches)
-    return Scattered((matrix.shape[1], matrix.shape[0]), swapped)
-
-
 def as_source(matrix: Matrix) -> Source:
     return Scattered(matrix.shape, map(Partition.entries, matrix.partitions()))
 
@@ -83,7 +77,7 @@ def _counted(batches: Iterable[Entries], report: Callable[[int], None]) -> Itera
         yield batch
 
 
-def _partition_size(nnz: int | None) -> int:
+def partition_size(nnz: int | None) -> int:
     if nnz is None:
         return PARTITION_ENTRIES
     count = SHARES * -(-nnz // (SHARES * PARTITION_ENTRIES))
@@ -99,7 +93,7 @@ def _partition_rows(
     waiting: list[Entries] = []
     start = count = done = size = 0
     for batch in chain(batches, [None]):
-        size = size or _partition_size(source.nnz)
+        size = size or partition_size(source.nnz)
         if batch is not None and (len(batch.rows) or not waiting):
             waiting.append(batch)
             count += len(batch.rows)
@@ -154,9 +148,8 @@ class _Sink:
         return partition, max_abs, write_partition(folder, partition) if folder else None
 
     def add(self, partition: Partition, max_abs: float, written: Checksums | None) -> None:
-        start, stop, _, runs, _, values = partition
-        self._table.append((start, stop, len(values), len(runs) - 1))
-        self._max_abs, self._dtype = max(self._max_abs, max_abs), values.dtype
+        self._table.append(partition.table_row)
+        self._max_abs, self._dtype = max(self._max_abs, max_abs), partition.values.dtype
         if written is not None:
             self._checksums |= written
             return

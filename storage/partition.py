@@ -1,5 +1,6 @@
 """Consecutive rows of a matrix, laid out as the kernels read them. See docs/format.md."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,10 @@ class Partition(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.strips.nbytes + self.runs.nbytes + self.rows.nbytes + self.values.nbytes
+
+    @property
+    def table_row(self) -> tuple[int, int, int, int]:
+        return self.start, self.stop, len(self.values), len(self.runs) - 1
 
     def entries(self) -> Entries:
         rows = np.repeat(
@@ -74,22 +79,24 @@ def build_partition(start: int, stop: int, entries: Entries) -> Partition:
     """Lay out checked entries that are in row order, with uint32 indices. Repeats are summed."""
     strips = empty_partition(start, stop, entries.values.dtype).strips
     first_rows = strips[:, 0] + np.uint32(start)
-    cuts = entries.rows.searchsorted(first_rows)
+    cuts = entries.rows.searchsorted(first_rows).tolist()
     rows, values = np.empty(len(entries.rows), np.uint16), np.empty_like(entries.values)
-    runs, filled = [], 0
-    for strip, (first, last) in enumerate(zip(cuts, cuts[1:], strict=False)):
-        found, filled = _lay_out_strip(
-            sorted_with_positions(entries.columns[first:last]),
-            (entries.rows[first:last] - first_rows[strip]).astype(np.uint16),
-            np.array(entries.values[first:last]),
-            rows,
-            values,
-            filled,
-        )
+    runs = []
+    for strip, (first, last) in enumerate(pairwise(cuts)):
+        keys, columns = _dense_keys(entries.columns[first:last])
+        cursors = np.zeros(len(columns), np.uint32)
+        _count(keys, cursors)
+        found = place_runs(cursors, first)
+        found[:, 0] = columns[found[:, 0]]
+        given = _read_only(entries.rows[first:last]), _read_only(entries.values[first:last])
+        _scatter(keys, *given, int(first_rows[strip]), cursors, rows, values)
         runs.append(found)
         strips[strip + 1, 1] = strips[strip, 1] + len(found)
-    runs.append(np.array([[0, filled]], np.uint32))
-    return Partition(start, stop, strips, np.concatenate(runs), rows[:filled], values[:filled])
+    return _sum_repeats(Partition(start, stop, strips, join_runs(runs, len(rows)), rows, values))
+
+
+def join_runs(strips: list[Array], entries: int) -> Array:
+    return np.concatenate([*strips, np.array([[0, entries]], np.uint32)])
 
 
 def sorted_with_positions(keys: Array) -> Array:
@@ -103,56 +110,91 @@ def sorted_with_positions(keys: Array) -> Array:
     return pairs
 
 
+def _dense_keys(columns: Array) -> tuple[Array, Array]:
+    """Keys few enough to count in a table, and the column that each stands for."""
+    width = int(columns.max(initial=0)) + 1
+    if width <= 2 * len(columns):
+        return _read_only(columns), np.arange(width, dtype=np.uint32)
+    positions, ordered = sorted_with_positions(columns).T
+    new = np.ones(len(columns), bool)
+    new[1:] = ordered[1:] != ordered[:-1]
+    keys = np.empty_like(columns)
+    keys[positions] = new.cumsum(dtype=np.uint32) - 1
+    return _read_only(keys), ordered[new]
+
+
+def _read_only(array: Array) -> Array:
+    """The caller's arrays may be read-only, and numba would compile once more for those."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _sum_repeats(partition: Partition) -> Partition:
+    """Entries of a run are in row order, so repeats are neighbours."""
+    _, _, _, runs, rows, values = partition
+    first = np.ones(len(rows) + 1, bool)
+    np.not_equal(rows[1:], rows[:-1], out=first[1:-1])
+    first[runs[:, 1]] = True
+    if first.all():
+        return partition
+    kept = np.flatnonzero(first)
+    runs[:, 1] = kept.searchsorted(runs[:, 1])
+    with np.errstate(over="ignore", invalid="ignore"):  # The caller names the place.
+        return partition._replace(rows=rows[kept[:-1]], values=np.add.reduceat(values, kept[:-1]))
+
+
 @kernel
-def _lay_out_strip(
-    by_column: Array, rows: Array, values: Array, out_rows: Array, out_values: Array, filled: int
-) -> tuple[Array, int]:
-    """Append one strip's entries from `filled` on. Return its runs and the new `filled`.
+def place_runs(counts: Array, filled: int) -> Array:
+    """Give a run to each key with a count, from entry `filled` on. Counts become first entries.
 
     Runs of one length go together, so that the kernels' inner loop ends where the processor
     predicts. That makes a pass up to twice as fast.
     """
-    count = len(by_column)
-    lengths = np.empty(count, np.uint32)
-    run_slots = np.empty(_LENGTH_CLASSES + 1, np.int64)
-    entry_slots = np.empty(_LENGTH_CLASSES + 1, np.int64)
+    next_run = np.empty(_LENGTH_CLASSES + 1, np.int64)
+    next_entry = np.empty(_LENGTH_CLASSES + 1, np.int64)
     for size in range(_LENGTH_CLASSES + 1):
-        run_slots[size] = entry_slots[size] = 0
-
-    # Fold repeats into their first entry, packing `by_column` as we go.
-    kept = run_count = length = 0
-    for at in range(count):
-        position, column = by_column[at, 0], by_column[at, 1]
-        if length and rows[position] == rows[by_column[kept - 1, 0]]:
-            values[by_column[kept - 1, 0]] += values[position]
-        else:
-            by_column[kept, 0], by_column[kept, 1] = position, column
-            kept += 1
-            length += 1
-        if at + 1 == count or by_column[at + 1, 1] != column:
-            size = length if length < _LENGTH_CLASSES else _LENGTH_CLASSES
-            run_slots[size] += 1
-            entry_slots[size] += length
-            lengths[run_count] = length
-            run_count += 1
-            length = 0
-
+        next_run[size] = next_entry[size] = 0
+    for count in counts:
+        size = count if count < _LENGTH_CLASSES else _LENGTH_CLASSES
+        next_run[size] += 1
+        next_entry[size] += count
     placed = 0
-    for size in range(_LENGTH_CLASSES + 1):
-        run_slots[size], placed = placed, placed + run_slots[size]
-        entry_slots[size], filled = filled, filled + entry_slots[size]
+    for size in range(1, _LENGTH_CLASSES + 1):
+        placed += next_run[size]
+        filled += next_entry[size]
+        next_run[size] = placed - next_run[size]
+        next_entry[size] = filled - next_entry[size]
+    runs = np.empty((placed, 2), np.uint32)
+    for key in range(len(counts)):
+        count = counts[key]
+        if count:
+            size = count if count < _LENGTH_CLASSES else _LENGTH_CLASSES
+            runs[next_run[size], 0] = key
+            runs[next_run[size], 1] = next_entry[size]
+            counts[key] = next_entry[size]
+            next_run[size] += 1
+            next_entry[size] += count
+    return runs
 
-    runs = np.empty((run_count, 2), np.uint32)
-    at = 0
-    for run in range(run_count):
-        length = lengths[run]
-        size = length if length < _LENGTH_CLASSES else _LENGTH_CLASSES
-        first = entry_slots[size]
-        runs[run_slots[size], 0], runs[run_slots[size], 1] = by_column[at, 1], first
-        for step in range(length):
-            out_rows[first + step] = rows[by_column[at + step, 0]]
-            out_values[first + step] = values[by_column[at + step, 0]]
-        at += length
-        run_slots[size] += 1
-        entry_slots[size] += length
-    return runs, filled
+
+@kernel
+def _count(keys: Array, counts: Array) -> None:
+    for key in keys:
+        counts[key] += 1
+
+
+@kernel
+def _scatter(
+    keys: Array,
+    rows: Array,
+    values: Array,
+    first_row: int,
+    cursors: Array,
+    out_rows: Array,
+    out_values: Array,
+) -> None:
+    for entry in range(len(keys)):
+        at = cursors[keys[entry]]
+        cursors[keys[entry]] = at + 1
+        out_rows[at], out_values[at] = rows[entry] - first_row, values[entry]

@@ -23,6 +23,9 @@ from ritz.tasks.space import Space
 _FEWEST_STEPS = 6
 """A lone value just above a flat spectrum takes a few steps to show at all."""
 
+_GRACE_STEPS = 4
+"""A restart costs several steps, so a basis this close to converging may outgrow its limit."""
+
 _STAGE_SPAN = 1e3
 """The ratio of largest to smallest θ that a stage locks when it cannot reach them all."""
 
@@ -92,8 +95,9 @@ class Lanczos:
                     if ritz.final:
                         return state.locked, state.locked_values
                 else:
-                    self._schedule_check(state, ritz.excess)
-                    if full:
+                    remaining = self._schedule_check(state, ritz.excess)
+                    spare = (self.basis_limit - len(state.projection)) / self.space.width
+                    if full and remaining > spare + _GRACE_STEPS:
                         self._restart(state, ritz)
             self.after_step(state)
 
@@ -106,9 +110,10 @@ class Lanczos:
             state.next_check = max(_FEWEST_STEPS, 2 * missing // space.width)
         state.basis += state.block
         state.recent += 1
+        slack = min(32 * _eps(space), self.tol / 25)
         terms = self.operator.gram(state.block.pop())
         panel, overlap, state.coupling = extend(
-            space, state.locked + state.basis, terms, state.recent, noise
+            space, state.locked + state.basis, terms, state.recent, noise, slack
         )
         state.block, state.recent = [panel] if panel else [], 1
         size, columns = count_columns(state.basis), overlap.shape[1]
@@ -129,11 +134,11 @@ class Lanczos:
         wanted = max(wanted, self.k - int((state.locked_values >= cutoff).sum()))
         wanted = min(wanted, len(values))
 
-        # Residuals of AᵀA are σ times those of the triplets. Half leaves room for rounding.
+        # Residuals of AᵀA are σ times those of the triplets. A share is left for rounding.
         sigma, top = np.sqrt(np.maximum(values[:wanted], cutoff)), np.sqrt(merged[0])
         floor = FLOOR * top / 10
-        allowed = np.maximum(sigma, floor) * np.maximum(self.tol * sigma, floor) / 2
-        rounding = float(np.finfo(self.space.dtype).eps) * top * np.sqrt(values[0])
+        allowed = np.maximum(sigma, floor) * np.maximum(self.tol * sigma, floor) * 0.7
+        rounding = _eps(self.space) * top * np.sqrt(values[0])
         hidden = allowed < (4 * rounding if self.space.dtype == np.float64 else rounding / 2)
         final = len(merged) >= self.k
         if hidden.any() and self.space.dtype == np.float64:
@@ -181,8 +186,12 @@ class Lanczos:
         state.projection = np.diag(ritz.values[:keep])
         state.recent = len(state.basis)
 
-    def _schedule_check(self, state: Krylov, excess: float) -> None:
-        """Skip the eigenproblems that cannot yet show convergence, where they would cost much."""
+    def _schedule_check(self, state: Krylov, excess: float) -> float:
+        """Skip the eigenproblems that cannot yet show convergence, where they would cost much.
+
+        Return about how many steps are left.
+        """
+        remaining = np.inf
         size, space = len(state.projection), self.space
         step_cost = self.operator.work * space.width / 8 + space.rows * size * space.width / 20
         check_cost = size**3 / 5 + 50 * size**2
@@ -194,6 +203,11 @@ class Lanczos:
             gap = min(remaining * 0.7 + 0.5, state.steps / 4 + gap)
         state.next_check = state.steps + max(int(gap), 1)
         state.last_check, state.last_excess = state.steps, excess
+        return float(remaining)
+
+
+def _eps(space: Space) -> float:
+    return 2.0**-23 if space.dtype == np.float32 else 2.0**-52
 
 
 def basis_limit(k: int, width: int) -> int:

@@ -1,6 +1,7 @@
 """Extending an orthonormal basis by a block, whatever the block's rank."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +28,14 @@ class Extension(NamedTuple):
 
 
 def extend(
-    space: Space, basis: list[Panel], terms: list[Panel], recent: int, noise: Callable[[int], Panel]
+    space: Space, basis: list[Panel], terms: list[Panel], recent: int, noise: Callable[[int], Panel], slack: float = 0
 ) -> Extension:
     """Orthonormalize the sum of `terms` against `basis`.
 
     Most of the block should lie along the last `recent` panels of the basis. Taking those out
     first lets one sweep over the whole basis do, where Gram-Schmidt usually needs two.
     Directions that the block lacks are drawn from `noise`, so the panel always has full rank.
+    Overlaps up to `slack` may be left in.
     """
     columns, known = terms[0].columns, count_columns(basis)
     room = space.rows - known
@@ -61,12 +63,13 @@ def extend(
             [*near, block], np.vstack([-local, remainder]), basis
         )
 
+    collapsed = np.inf  # The square below which a column may be given up.
     for _ in range(_MOST_SWEEPS):
         along, gram = products[:known], products[known:]
         squares = gram.diagonal()
-        dead = squares * (remainder * remainder).sum(axis=1) <= negligible
-        dead &= remainder.any(axis=1) | (squares == 0)
-        if dead.any():
+        dead = (squares * (remainder * remainder).sum(axis=1) <= negligible) & (squares < collapsed)
+        collapsed = 0 if dead.any() else 1 / _SAFE_GROWTH**2
+        if not collapsed:
             remainder[dead] = 0
             refill = np.vstack([np.diag(~dead), np.diag(dead)]).astype(float)
             block, products = space.mix_and_measure([block, noise(columns)], refill, basis)
@@ -76,13 +79,28 @@ def extend(
         values, vectors, _ = dsyev((gram - along.T @ along) / norms / norms[:, None])
         roots = np.sqrt(np.maximum(values, 8 * eps))
         mixing = vectors / roots / norms[:, None]
-        overlap += along @ remainder
+        safe, excess = roots[0] * _SAFE_GROWTH >= 1, along @ mixing
+        astray, taken = _astray(basis, excess, slack if safe else 0)
+        overlap[taken] += along[taken] @ remainder
         remainder = (vectors.T * norms * roots[:, None]) @ remainder
-        weights = np.concatenate([-along @ mixing, mixing])
-        if roots[0] * _SAFE_GROWTH >= 1:
-            return Extension(space.mix([*basis, block], weights)[0], overlap, remainder)
-        block, products = space.mix_and_measure([*basis, block], weights, basis)
+        weights = np.concatenate([-excess[taken], mixing])
+        if safe:
+            return Extension(space.mix([*astray, block], weights)[0], overlap, remainder)
+        block, products = space.mix_and_measure([*astray, block], weights, basis)
     raise ConvergenceError("the basis lost its orthogonality; try another seed")
+
+
+def _astray(basis: list[Panel], overlap: Array, slack: float) -> tuple[list[Panel], Array | slice]:
+    """The panels that the block overlaps by more than `slack`, and their rows of `overlap`.
+
+    Overlap grows quickly only along converged vectors, and those lie in a few early panels.
+    """
+    if not (slack and basis):
+        return basis, slice(None)
+    counts = np.array([panel.columns for panel in basis])
+    starts = (counts.cumsum() - counts) * overlap.shape[1]
+    chosen = np.maximum.reduceat(np.abs(overlap).reshape(-1), starts) > slack
+    return list(compress(basis, chosen)), chosen.repeat(counts)
 
 
 def orthonormalize(
