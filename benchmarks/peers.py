@@ -1,4 +1,4 @@
-"""Other libraries' truncated SVDs. Each set-up is prepared outside the clock, and gives u, s, vt."""
+"""Other libraries' truncated SVDs. A set-up is prepared outside the clock; it gives u, s, vt."""
 
 import importlib.util
 
@@ -31,7 +31,9 @@ def exact_setups(matrix, k, precise=False):
             setups[f"svds {solver} {name} tol={tol:g}"] = svds(matrix, k, dtype, solver, tol)
     if importlib.util.find_spec("primme"):
         for tol, block in ((1e-11, 1),) if precise else ((1e-4, 1), (1e-4, 8)):
-            setups[f"PRIMME {name} tol={tol:g} block={block}"] = primme(matrix, k, dtype, tol, block)
+            setups[f"PRIMME {name} tol={tol:g} block={block}"] = primme(
+                matrix, k, dtype, tol, block
+            )
     return setups
 
 

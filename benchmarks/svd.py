@@ -48,7 +48,9 @@ def cases(corpus):
         "wide": Case(lambda: tall().T.tocsr(), 100),
         "small": Case(lambda: corpora.topic_corpus(2000, 1000, 50), 10, stored=False),
         "small-flat": Case(
-            lambda: sp.random_array((2000, 1000), density=0.01, format="csr", rng=0), 10, stored=False
+            lambda: sp.random_array((2000, 1000), density=0.01, format="csr", rng=0),
+            10,
+            stored=False,
         ),
     }
     return {name: case for name, case in found.items() if corpus or name != "real"}
@@ -74,7 +76,9 @@ def errors(matrix, result, reference):
 
 def compare(name, case, rounds, folder):
     matrix, k, precise = case.matrix(), case.k, case.tol < 1e-6
-    print(f"\n### {name}: {matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz:,} non-zeros, k={k}")
+    print(
+        f"\n### {name}: {matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz:,} non-zeros, k={k}"
+    )
     print("\n| | seconds | error in σ | residual / σ |\n|---|---|---|---|")
     source = ritz.ingest(matrix, f"{folder}/{name}.zarr").path if case.stored else matrix
     runs = {

@@ -23,10 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.pop("cluster", None),
         options.pop("json", False),
     )
-    logger = logging.getLogger("ritz")
-    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
-    logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's request to stop.
+    _set_up_process()
     try:
         with ritz.cluster(cluster) if cluster else nullcontext():
             outcome = command(**options)
@@ -43,9 +40,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _set_up_process() -> None:
+    logger = logging.getLogger("ritz")
+    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
+    logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's request to stop.
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ritz", description=ritz.__doc__)
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version and exit",
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(run: Any, name: str, summary: str, operand: str, about: str) -> Any:

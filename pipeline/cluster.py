@@ -14,7 +14,7 @@ import dask.config
 import dask.utils
 import distributed
 import yaml
-from distributed.deploy import Cluster
+from distributed.deploy.cluster import Cluster
 
 from ritz.storage.errors import ClusterError
 from ritz.storage.folders import Location
@@ -44,7 +44,7 @@ def cluster(description: Location) -> Iterator[distributed.Client]:
     """
     text = os.fspath(description)
     is_address = "://" in text or (text.rpartition(":")[2].isdigit() and not os.path.exists(text))
-    spec = {"address": text} if is_address else read_cluster_file(text)
+    spec: dict[str, Any] = {"address": text} if is_address else read_cluster_file(text)
     with ExitStack() as stack:
         stack.callback(_restore_environment, dict(os.environ))
         target = spec.get("address") or stack.enter_context(_start(spec, text))
@@ -85,7 +85,7 @@ def read_cluster_file(path: str) -> dict[str, Any]:
                 f"{path} has the unknown key `{key}`; did you mean `{nearest}`? "
                 "The cluster's own options go under `kwargs`"
             )
-        if not isinstance(value, _KEYS[key]) or (key == "workers" and int(value) < 1):
+        if not isinstance(value, _KEYS[key]) or (key == "workers" and spec[key] < 1):
             raise ClusterError(f"{path}: {value!r} will not do for `{key}`; see docs/clusters.md")
     if spec.get("version", 1) != 1:
         raise ClusterError(f"{path} has version {spec['version']}; ritz reads version 1")
@@ -104,9 +104,9 @@ def _start(spec: dict[str, Any], path: str) -> Any:
         kind = getattr(importlib.import_module(module), name, None)
     except ImportError as error:
         raise ClusterError(f"{path} needs the module {module}; install it ({error})") from error
-    if not (isinstance(kind, type) and issubclass(kind, Cluster)):
-        if kind is not distributed.SSHCluster:  # A function, despite its name.
-            raise ClusterError(f"{path}: {module} has no Dask cluster class named {name}")
+    # SSHCluster is a function, despite its name.
+    if not (kind is distributed.SSHCluster or isinstance(kind, type) and issubclass(kind, Cluster)):
+        raise ClusterError(f"{path}: {module} has no Dask cluster class named {name}")
     try:
         return kind(*spec.get("args", []), **_on_loopback(kind, spec.get("kwargs", {})))
     except Exception as error:  # Each kind of cluster fails in ways of its own.

@@ -121,7 +121,7 @@ class _Job:
         if wide:
             # Refuse now, before the work of transposing.
             partition = min(matrix.nnz, PARTITION_ENTRIES) * matrix.dtype.itemsize
-            size = Size(columns, rows, matrix.nnz, 0, partition)
+            size = Size(rows, 0, partition)
             make_plan(size, k, np.dtype(np.float64), session.machines)
             tall = session.transposed(matrix)
 
@@ -144,7 +144,7 @@ class _Job:
                 "use the default method, or raise `memory`"
             )
         if method == "auto" and not self.session.workers and needed <= capacity:
-            return dense_is_faster(matrix.shape, matrix.nnz, self.settings.k)
+            return dense_is_faster(matrix.shape)
         return method == "dense"
 
     def _dense(self, team: Team) -> tuple[Triplets, dict[str, Any]]:
@@ -159,7 +159,7 @@ class _Job:
     ) -> tuple[Triplets, dict[str, Any]]:
         sizes = tall.partition_bytes
         cached = 0 if isinstance(tall, MemoryMatrix) else int(sizes.sum())
-        size = Size(*tall.shape, tall.nnz, cached, int(sizes.max()))
+        size = Size(tall.shape[1], cached, int(sizes.max()))
         interval = dask.utils.parse_timedelta(dask.config.get("ritz.checkpoint-interval", 5))
         checkpoints = Checkpoints(scratch, team, fingerprint, interval)
         with progress("svd", "passes") as advance, single_threaded_blas():

@@ -27,7 +27,8 @@ _EXPORTS = {
     "pipeline.result": "SVD Report",
     "pipeline.stores": "export info ingest open verify",
     "pipeline.svd": "svd",
-    "storage.errors": "ClusterError ConvergenceError InputError MemoryBudgetError RitzError StoreError",
+    "storage.errors": "ClusterError ConvergenceError InputError MemoryBudgetError RitzError "
+    "StoreError",
     "storage.matrix": "Matrix",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

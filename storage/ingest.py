@@ -106,7 +106,9 @@ def _partition_rows(
             stop = min(start + PARTITION_ROWS, source.shape[0] if batch is None else 2**32)
             if count >= wanted:
                 waiting = [joined(waiting)]
-                stop = min(stop, int(waiting[0].rows[wanted - 1]) + 1)
+                last_row = int(waiting[0].rows[wanted - 1])
+                if batch is not None or last_row < waiting[0].rows[-1]:
+                    stop = min(stop, last_row + 1)
             if stop > complete:
                 break
             entries = joined(waiting)

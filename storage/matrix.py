@@ -48,7 +48,8 @@ class Matrix(ABC):
         """The memory that each partition takes when read."""
         room_for_strips_and_padding = 512
         entries, runs = self.table[:, NNZ], self.table[:, RUNS]
-        return entries * (2 + self.dtype.itemsize) + runs * 8 + room_for_strips_and_padding
+        sizes: Array = entries * (2 + self.dtype.itemsize) + runs * 8
+        return sizes + room_for_strips_and_padding
 
     @property
     @abstractmethod
@@ -165,7 +166,7 @@ class StoredMatrix(Matrix):
             return empty_partition(start, stop, self.dtype)
         if buffer is None:
             buffer = np.empty(self.section(index, index + 1).partition_bytes[0], np.uint8)
-        layout = (
+        layout: tuple[tuple[int, np.dtype[Any]], ...] = (
             (2 * len(strip_starts(stop - start)), np.dtype("<u4")),
             (2 * (runs + 1), np.dtype("<u4")),
             (nnz, np.dtype("<u2")),

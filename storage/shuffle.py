@@ -32,7 +32,8 @@ class _Spilled:
 
     def read(self, first: int, last: int) -> Entries:
         arrays = []
-        for field, dtype in zip(Entries._fields, ("u4", "u4", self.dtype), strict=True):
+        dtypes: list[np.dtype[Any]] = [np.dtype("u4"), np.dtype("u4"), self.dtype]
+        for field, dtype in zip(Entries._fields, dtypes, strict=True):
             array, name = np.empty(last - first, dtype), f"{self.name}.{field}"
             size = self.folder.read_into(name, bytes_of(array), first * array.itemsize)
             if size != self.size * array.itemsize:
@@ -64,7 +65,8 @@ def in_row_order(
     """Sort by row within about `memory` bytes. A row's entries keep their order and one batch."""
     threads = max(min(threads, memory // (4 * _SORT_BYTES * _SMALLEST_SORT)), 1)
     largest = max(memory * 2 // 3 // (_SORT_BYTES * (threads + 1)), _SAMPLE_STRIDE)
-    room, runs = memory // 3, []
+    room = memory // 3
+    runs: list[_Run] = []
     for entries in map_ahead(_sorted, _grouped(batches, largest), threads):
         size, samples = len(entries.rows), entries.rows[::_SAMPLE_STRIDE].copy()
         room -= sum(array.nbytes for array in entries)
@@ -78,7 +80,7 @@ def in_row_order(
     # Small ranges sort faster, but each range reads from every run.
     size = min(largest, _SMALLEST_SORT * (1 + len(runs) // 8))
     samples = np.sort(np.concatenate([run.samples for run in runs]))
-    edges = np.unique(np.append(samples[:: size // _SAMPLE_STRIDE], np.uint32([0, rows])))
+    edges = np.unique(np.append(samples[:: size // _SAMPLE_STRIDE], np.array([0, rows], np.uint32)))
     yield from map_ahead(
         lambda at: _sorted([run.between(edges[at], edges[at + 1]) for run in runs]),
         range(len(edges) - 1),

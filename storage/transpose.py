@@ -52,17 +52,23 @@ def transpose_in_memory(matrix: Matrix, room: int, threads: int) -> MemoryMatrix
         list(map_ahead(one, sources, threads))
 
     visit(moving=False)
-    runs = map_ahead(lambda at: place_runs(cursors[at], before[tops[at]]), range(len(tops)), threads)
+    runs = map_ahead(
+        lambda at: place_runs(cursors[at], before[tops[at]]), range(len(tops)), threads
+    )
     partitions = []
     for (start, stop), within in zip(pairwise(edges), starts, strict=True):
         own = [next(runs) for _ in within[1:]]
         strips = np.column_stack([within, np.cumsum([0, *map(len, own)])]).astype(np.uint32)
         entries, joined = slice(before[start], before[stop]), join_runs(own, before[stop])
         joined[:, 1] -= np.uint32(before[start])
-        partitions.append(Partition(start, stop, strips, joined, new_rows[entries], new_values[entries]))
+        partitions.append(
+            Partition(start, stop, strips, joined, new_rows[entries], new_values[entries])
+        )
     visit(moving=True)
     table = np.array([partition.table_row for partition in partitions], np.int64)
-    return MemoryMatrix((columns, rows), matrix.dtype, matrix.max_abs, table, partitions, (None, None))
+    return MemoryMatrix(
+        (columns, rows), matrix.dtype, matrix.max_abs, table, partitions, (None, None)
+    )
 
 
 def _partition_edges(before: Array) -> list[int]:

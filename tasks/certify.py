@@ -43,7 +43,7 @@ class Certifier:
         return Triplets(left, values, right, measured, orthogonality)
 
     def by_factoring(self, right: list[Panel], noise: Noise) -> Triplets:
-        """Take the SVD of A·V through its QR factors. It needs no σ to be large, or even non-zero."""
+        """Take the SVD of A·V through its QR factors. Any σ will do, even zero."""
         short = self.space
         long = replace(short, rows=self.operator.shape[0], sharded=bool(short.team.workers))
         right, _ = orthonormalize(short, right, noise.within(short))

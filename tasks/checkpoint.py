@@ -6,6 +6,7 @@ Panels are written once, so a checkpoint costs only the panels made since the la
 import io
 import json
 import logging
+import math
 import time
 import zipfile
 from dataclasses import dataclass, fields
@@ -55,6 +56,17 @@ class Checkpoints:
 
     def save(self, progress: Progress) -> None:
         started = time.monotonic()
+        try:
+            self._write(progress)
+        except OSError as error:  # The run itself may well fit, so it goes on.
+            logger.warning("going on without checkpoints: %s", error.strerror or error)
+            self._due = math.inf
+            return
+        now = time.monotonic()
+        pause = max(self._interval, (now - started) / _TIME_SHARE) if self._interval else 0
+        self._due = now + pause
+
+    def _write(self, progress: Progress) -> None:
         state = {field.name: getattr(progress.krylov, field.name) for field in fields(Krylov)}
         panels = _panels(progress.krylov)
         self._team.share(panels)
@@ -69,10 +81,6 @@ class Checkpoints:
         )
         self._scratch.folder.write(CHECKPOINT, content.getbuffer())
         self._team.pinned = frozenset(panel.name for panel in panels)
-        now = time.monotonic()
-        self._due = now + (
-            max(self._interval, (now - started) / _TIME_SHARE) if self._interval else 0
-        )
 
     def load(self) -> Progress | None:
         """The checkpoint that a run with this data and these settings left, if it is intact."""

@@ -16,13 +16,9 @@ def dense_bytes(shape: tuple[int, int]) -> int:
     return 8 * (4 * shape[0] * shape[1] + 6 * min(shape) ** 2)
 
 
-def dense_is_faster(shape: tuple[int, int], nnz: int, k: int) -> bool:
-    """Compare estimates in nanoseconds, fitted to the runs of benchmarks/crossover.py."""
-    long, short = max(shape), min(shape)
-    dense = long * short * (short * 0.12 + 12) + short**2 * (short * 0.1 + 100)
-    basis = min(4 * k + 200, short)
-    lanczos = 1.5e6 + basis * (nnz * 0.15 + short * basis * 0.05 + basis**2 * 0.5 + 2e4)
-    return dense < lanczos + long * k * 10
+def dense_is_faster(shape: tuple[int, int]) -> bool:
+    """Past this size Lanczos ties or wins at every k, by benchmarks/crossover.py."""
+    return shape[0] * shape[1] <= 25_000
 
 
 def dense_svd(matrix: Matrix, k: int, shift: int, team: Team) -> Triplets:

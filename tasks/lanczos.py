@@ -148,9 +148,9 @@ class Lanczos:
         elif (hidden & (residuals[:wanted] <= np.maximum(values[:wanted] / 20, rounding))).any():
             raise NeedsMorePrecision
 
-        if final and state.block:
-            final = not self._bunched(values[:wanted], residuals[:wanted] + rounding, cutoff)
         excess = float((residuals[:wanted] / np.maximum(allowed, 1e-300)).max())
+        if final and state.block and excess <= 1:
+            final = not self._bunched(values[:wanted], residuals[:wanted] + rounding, cutoff)
         return _Ritz(values, vectors, residuals, wanted, excess, final)
 
     def _bunched(self, values: Array, errors: Array, cutoff: float) -> bool:
@@ -210,9 +210,13 @@ def _eps(space: Space) -> float:
     return 2.0**-23 if space.dtype == np.float32 else 2.0**-52
 
 
-def basis_limit(k: int, width: int) -> int:
-    """How many vectors the basis grows to before a restart."""
-    return -(-max(3 * k, k + 12 * width) // width) * width
+def basis_limit(k: int, width: int, rows: int) -> int:
+    """How many vectors the basis grows to before a restart.
+
+    A larger basis saves passes, but with short vectors its eigenproblem is the main cost.
+    """
+    steps = 12 if rows > 8192 else 6
+    return -(-max(5 * k // 2, k + steps * width) // width) * width
 
 
 def kept_at_restart(wanted: int, limit: int, width: int) -> int:

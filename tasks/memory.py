@@ -18,6 +18,9 @@ LIBRARY_BYTES = 420 * 10**6
 SMALLEST_BUDGET = 800 * 10**6
 _DEFAULT_SHARE = 0.75
 
+SAFE_SHARE = 0.6
+"""Of a Dask worker's memory limit. Above it, Dask starts to spill and then pauses the worker."""
+
 
 def parse_budget(memory: int | float | str | None) -> int | None:
     if memory is None:
@@ -36,9 +39,10 @@ def parse_budget(memory: int | float | str | None) -> int | None:
     return budget
 
 
-def default_budget() -> int:
+def default_budget(free: int | None = None) -> int:
     """Most of the memory that is free now. The libraries are loaded, so they come on top."""
-    return max(int(_DEFAULT_SHARE * available_memory()) + LIBRARY_BYTES // 2, SMALLEST_BUDGET)
+    free = available_memory() if free is None else free
+    return max(int(_DEFAULT_SHARE * free) + LIBRARY_BYTES // 2, SMALLEST_BUDGET)
 
 
 def capacity_within(budget: int) -> int:

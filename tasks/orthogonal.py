@@ -28,7 +28,12 @@ class Extension(NamedTuple):
 
 
 def extend(
-    space: Space, basis: list[Panel], terms: list[Panel], recent: int, noise: Callable[[int], Panel], slack: float = 0
+    space: Space,
+    basis: list[Panel],
+    terms: list[Panel],
+    recent: int,
+    noise: Callable[[int], Panel],
+    slack: float = 0,
 ) -> Extension:
     """Orthonormalize the sum of `terms` against `basis`.
 

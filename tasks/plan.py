@@ -7,7 +7,7 @@ import numpy as np
 
 from ritz.storage.errors import MemoryBudgetError
 from ritz.tasks.lanczos import basis_limit
-from ritz.tasks.memory import LIBRARY_BYTES, format_bytes
+from ritz.tasks.memory import LIBRARY_BYTES, SAFE_SHARE, format_bytes
 from ritz.tasks.operator import sweep_bytes
 from ritz.tasks.space import TILE_BYTES
 
@@ -22,9 +22,7 @@ _DRIVER_WORKERS = 8
 class Size:
     """What a plan depends on, for the matrix as the solver sees it: its short side is `columns`."""
 
-    rows: int
     columns: int
-    nnz: int
     matrix_bytes: int
     """What the matrix would take in the sites' caches; 0 if it is in memory already."""
     partition_bytes: int
@@ -65,32 +63,39 @@ def make_plan(
         sweep = sweep_bytes(size.columns, width * itemsize, panels, threads, size.partition_bytes)
         return max(sweep, threads * TILE_BYTES)
 
+    def projected(width: int) -> int:
+        """The projected matrix, its eigenvectors and LAPACK's workspace."""
+        return 5 * 8 * min(basis_limit(k, width, size.columns) + 4 * width, size.columns) ** 2
+
     def room(width: int) -> int:
-        """What is left for panels and partitions once the projected problem has its share."""
-        small = 5 * 8 * min(basis_limit(k, width) + 2 * width, size.columns) ** 2
         if machines.workers:
-            return machines.capacity if small <= machines.driver_capacity else 0
-        return machines.capacity - small
+            return machines.capacity if projected(width) <= machines.driver_capacity else 0
+        return machines.capacity - projected(width)
 
     def threads_for(width: int, itemsize: int) -> int:
         counts = range(machines.threads, 0, -1)
         return next((n for n in counts if working(width, itemsize, 1, n) <= room(width)), 0)
 
     def basis_bytes(width: int) -> int:
-        return size.columns * dtype.itemsize * min(basis_limit(k, width) * 3 // 2, 2 * size.columns)
+        return (
+            size.columns
+            * dtype.itemsize
+            * min(basis_limit(k, width, size.columns) * 3 // 2, 2 * size.columns)
+        )
 
     def sharded(width: int) -> bool:
         fits = basis_bytes(width) <= min(_DRIVER_BASIS_BYTES, machines.driver_capacity // 2)
         return machines.workers > _DRIVER_WORKERS or (machines.workers > 0 and not fits)
 
     if not threads_for(WIDTHS[0], 8):
-        small = 5 * 8 * min(basis_limit(k, WIDTHS[0]) + 2 * WIDTHS[0], size.columns) ** 2
-        needed = working(WIDTHS[0], 8, 1, 1) + small + LIBRARY_BYTES
+        needed = working(WIDTHS[0], 8, 1, 1) + projected(WIDTHS[0]) + LIBRARY_BYTES
+        remedy = "raise `memory`" + " or lower k" * (projected(WIDTHS[0]) > needed / 4)
+        if machines.workers:
+            remedy += f". A worker gives ritz at most {SAFE_SHARE:.0%} of its own memory limit"
         raise MemoryBudgetError(
             f"k={k} with a short side of {size.columns:,} needs {format_bytes(needed * 1.01)} of "
-            f"memory{' in each process' if machines.workers else ''}, and the budget is "
-            f"{format_bytes(machines.capacity + LIBRARY_BYTES)}; raise `memory`"
-            + (" or lower k" if small > needed / 4 else "")
+            f"memory{' in each process' * bool(machines.workers)}, and the budget is "
+            f"{format_bytes(machines.capacity + LIBRARY_BYTES)}; {remedy}"
         )
 
     width = 8 if k <= 24 else 16
@@ -116,7 +121,7 @@ def make_plan(
         group = next(fitting, 1)
     return Plan(
         width,
-        basis_limit(k, width),
+        basis_limit(k, width, size.columns),
         threads_for(width, dtype.itemsize),
         final_threads,
         group,

@@ -4,8 +4,10 @@ A job names what it reads and writes in the store and in scratch, so any worker 
 it again. What a worker's site caches only makes it faster.
 """
 
+import socket
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -18,13 +20,10 @@ import distributed
 from ritz.storage.errors import ClusterError
 from ritz.storage.folders import Folder
 from ritz.tasks.buffers import release_spares
-from ritz.tasks.memory import available_memory, capacity_within
+from ritz.tasks.memory import SAFE_SHARE, available_memory, capacity_within, default_budget
 from ritz.tasks.site import Site
 
 Result = TypeVar("Result")
-
-_SAFE_SHARE = 0.6
-"""Of a worker's memory limit. Dask starts to spill and then pauses a worker above it."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +62,16 @@ class Workers:
         self.phase = 0
         members = self.members()
         self.count, self.threads = len(members), max(members.values())
-        safe = min(client.run(_safe_memory).values())
-        self.budget: int = safe if memory is None else min(memory, safe)
-        self.limited = memory is None or safe < memory
-        """Whether the workers' own memory set the budget."""
+        try:
+            rooms = list(client.run(_memory_of).values())
+        except ImportError as error:
+            raise ClusterError(
+                f"the workers cannot import ritz ({error}); install it there"
+            ) from None
+        neighbours = Counter(host for host, _, _ in rooms)
+        if memory is None:
+            memory = min(default_budget(free // neighbours[host]) for host, free, _ in rooms)
+        self.budget: int = min([memory, *(int(SAFE_SHARE * limit) for *_, limit in rooms if limit)])
 
     def open(self, scratch: Folder, needs: list[tuple[Folder, str]]) -> None:
         self._setup = _Setup(uuid.uuid4().hex, scratch, capacity_within(self.budget), tuple(needs))
@@ -170,5 +175,5 @@ def _take_seat(setup: _Setup) -> _Seat:
     return seat
 
 
-def _safe_memory(dask_worker: distributed.Worker) -> int:
-    return int(_SAFE_SHARE * (dask_worker.memory_manager.memory_limit or available_memory()))
+def _memory_of(dask_worker: distributed.Worker) -> tuple[str, int, int | None]:
+    return socket.gethostname(), available_memory(), dask_worker.memory_manager.memory_limit

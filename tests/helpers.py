@@ -13,7 +13,11 @@ RITZ = [sys.executable, "-m", "ritz"]
 def random_matrix(rows, columns, density=0.05, seed=0, dtype=np.float64):
     rng = np.random.default_rng(seed)
     return sp.random_array(
-        (rows, columns), density=density, format="csr", dtype=dtype, rng=rng,
+        (rows, columns),
+        density=density,
+        format="csr",
+        dtype=dtype,
+        rng=rng,
         data_sampler=rng.standard_normal,
     )
 
@@ -39,7 +43,9 @@ def sparse_with_spectrum(values, rows, seed=0):
 
     columns = len(values)
     core = sp.diags_array(np.asarray(values, float), shape=(rows, columns))
-    return sp.csr_array(rotation(rows) @ rotation(rows) @ core @ rotation(columns) @ rotation(columns))
+    return sp.csr_array(
+        rotation(rows) @ rotation(rows) @ core @ rotation(columns) @ rotation(columns)
+    )
 
 
 def decaying(count):
@@ -52,7 +58,9 @@ def assert_contract(matrix, result, tol=1e-4, expected=None):
     u, s, vt = (np.asarray(factor, np.float64) for factor in result)
     k = len(s)
     if expected is None:
-        expected = np.linalg.svd(matrix.toarray() if sp.issparse(matrix) else matrix, compute_uv=False)
+        expected = np.linalg.svd(
+            matrix.toarray() if sp.issparse(matrix) else matrix, compute_uv=False
+        )
     expected = np.sort(expected)[::-1][:k]
     assert result.report.converged
     assert (u.shape, vt.shape) == ((matrix.shape[0], k), (k, matrix.shape[1]))

@@ -179,8 +179,16 @@ def test_falling_short_raises():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"k": 0}, {"k": 2.5}, {"k": True}, {"tol": 0}, {"tol": np.nan}, {"seed": -1}, {"method": "qr"},
-     {"memory": "lots"}],
+    [
+        {"k": 0},
+        {"k": 2.5},
+        {"k": True},
+        {"tol": 0},
+        {"tol": np.nan},
+        {"seed": -1},
+        {"method": "qr"},
+        {"memory": "lots"},
+    ],
 )
 def test_bad_settings_are_named(settings):
     with pytest.raises(ritz.InputError, match=next(iter(settings))):

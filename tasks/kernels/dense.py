@@ -11,7 +11,7 @@ from ritz.storage.jit import kernel
 from ritz.storage.sources import Array
 from ritz.tasks.kernels.vectors import Lanes, add, eight_sums, load, pointer, store, zeros
 
-_TILE_ROWS = 128
+_TILE_ROWS = 256
 
 
 @kernel
@@ -26,37 +26,40 @@ def combine(
     products are summed in float64, so their error does not grow with the number of rows.
     """
     width, size = len(lanes), weights.itemsize
-    outputs, tests = len(weights), len(products) // len(lanes)
-    block = width * width * size
+    outputs, tests, row_bytes = len(weights), len(products) // width, width * size
     for start in range(0, rows, _TILE_ROWS):
         height = rows - start if rows - start < _TILE_ROWS else _TILE_ROWS
-        offset = start * width * size
+        offset = start * row_bytes
         for output in range(outputs):
             out = pointer(addresses[inputs + output] + offset, lanes)
             for row in range(height):
                 store(out, row * width, zeros(lanes))
             for source in range(inputs):
-                panel = pointer(addresses[source] + offset, lanes)
-                mix = pointer(
-                    np.int64(weights.ctypes.data) + (output * inputs + source) * block, lanes
-                )
+                # Hopping between panels defeats the processor's own prefetching.
+                panel, upcoming = addresses[source] + offset, addresses[source + 1] + offset
+                mix = np.int64(weights.ctypes.data) + (output * inputs + source) * width * row_bytes
                 row = 0
                 while row < height:
                     # Past the last group of eight rows, all eight sums are of one row.
-                    count, across = (8, width) if row + 8 <= height else (1, 0)
-                    sums = eight_sums(panel, row * width, across, 1, mix, width, lanes)
-                    if count == 1:
-                        store(out, row * width, add(load(out, row * width, lanes), sums[0]))
-                    else:
+                    across, skip = width if row + 8 <= height else 0, row * row_bytes
+                    sums = eight_sums(panel + skip, across, 1, mix, width, upcoming + skip, lanes)
+                    if across:
                         for step in range(8):
                             at = (row + step) * width
                             store(out, at, add(load(out, at, lanes), sums[step]))
-                    row += count
-        last = pointer(addresses[len(addresses) - 1] + offset, lanes)
+                    else:
+                        store(out, row * width, add(load(out, row * width, lanes), sums[0]))
+                    row += 8 if across else 1
+        last = addresses[len(addresses) - 1] + offset
         for test in range(tests):
-            panel = pointer(addresses[inputs + outputs + test] + offset, lanes)
+            place = inputs + outputs + test
+            following = (
+                addresses[place + 1] if test + 1 < tests else addresses[0] + height * row_bytes
+            )
             for column in range(0, width, 8):
-                sums = eight_sums(panel, column, 1, width, last, height, lanes)
+                panel = addresses[place] + offset + column * size
+                upcoming = following + offset + column * height * size
+                sums = eight_sums(panel, 1, width, last, height, upcoming, lanes)
                 for step in range(8):
                     at = (test * width + column + step) * width
                     store(products, at, add(load(products, at, lanes), sums[step]))

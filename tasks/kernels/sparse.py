@@ -10,7 +10,7 @@ from ritz.storage.jit import kernel
 from ritz.storage.sources import Array
 from ritz.tasks.kernels.vectors import Lanes, add, add_scaled, load, prefetch, store, zeros
 
-_RUNS_AHEAD = 16
+_RUNS_AHEAD = 48
 
 
 @kernel

@@ -56,6 +56,14 @@ def _add_scaled(builder: Any, total: Any, scalar: Any, vector: Any) -> Any:
     return builder.fadd(total, product, flags=("contract",))
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    """Any address is safe: a prefetch never faults."""
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(fetch, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)])
+
+
 @intrinsic
 def zeros(_: Any, lanes: Any) -> Any:
     kind = Vector(lanes.dtype, lanes.count)
@@ -111,15 +119,12 @@ def add_scaled(_: Any, total: Any, scale: Any, vector: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
-    """Start fetching the vector at `offset`. Any offset is safe: a prefetch never faults."""
+    """Start fetching the vector at `offset`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
         for line in range(0, lanes.count * array.dtype.bitwidth // 8, 64):
-            builder.call(fetch, [builder.gep(start, [word(line)]), word(0), word(3), word(1)])
+            _prefetch(builder, builder.gep(start, [cgutils.intp_t(line)]))
 
     return types.void(array, offset, lanes), emit
 
@@ -135,28 +140,35 @@ def pointer(_: Any, address: Any, lanes: Any) -> Any:
 
 @intrinsic
 def eight_sums(
-    _: Any, scalars: Any, first: Any, across: Any, along: Any, vectors: Any, count: Any, lanes: Any
+    _: Any,
+    scalars: Any,
+    across: Any,
+    along: Any,
+    vectors: Any,
+    count: Any,
+    upcoming: Any,
+    lanes: Any,
 ) -> Any:
-    """For i below 8, the sum over t below `count` of scalars[first + i·across + t·along] times
-    the t-th vector at the pointer `vectors`.
+    """For i below 8, the sum over t below `count` of scalars[i·across + t·along] · vectors[t].
 
-    Eight independent sums keep the multipliers busy, and share each load of a vector.
+    Eight independent sums keep the multipliers busy, and share each load of a vector. Meanwhile
+    8·`count` numbers are prefetched from `upcoming`. The three arrays are given by address.
     """
     kind = Vector(lanes.dtype, lanes.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        base, start, sideways, forwards, rows, steps, _ = args
         vector = context.get_value_type(kind)
+        base, ahead = (builder.inttoptr(args[at], vector.element.as_pointer()) for at in (0, 5))
+        sideways, forwards, rows = args[1], args[2], builder.inttoptr(args[3], vector.as_pointer())
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(8)]
-        rows = builder.bitcast(rows, vector.as_pointer())
-        with cgutils.for_range(builder, steps) as loop:
+        with cgutils.for_range(builder, args[4]) as loop:
+            _prefetch(builder, builder.gep(ahead, [builder.mul(loop.index, loop.index.type(8))]))
             row = builder.load(builder.gep(rows, [loop.index]), align=lanes.dtype.bitwidth // 8)
-            at = builder.add(start, builder.mul(loop.index, forwards))
+            at = builder.mul(loop.index, forwards)
             for total in sums:
                 scalar = builder.load(builder.gep(base, [at]))
                 builder.store(_add_scaled(builder, builder.load(total), scalar, row), total)
                 at = builder.add(at, sideways)
         return context.make_tuple(builder, signature.return_type, [*map(builder.load, sums)])
 
-    index = types.intp
-    return types.UniTuple(kind, 8)(scalars, index, index, index, vectors, index, lanes), emit
+    return types.UniTuple(kind, 8)(*[types.intp] * 6, lanes), emit
