@@ -1,6 +1,6 @@
 """Time and peak memory on generated matrices that pass the budget; fail if a target is missed.
 
-    python benchmarks/scale.py FOLDER [streaming workers ingest wikipedia sharded totals]
+    python benchmarks/scale.py FOLDER [streaming workers ingest wikipedia sharded driver totals]
 
 FOLDER needs up to 25 GB, and is left as it was found. Each measured run is a process of its own.
 """
@@ -90,23 +90,26 @@ def gensim_error(path):
 
 
 def streaming(folder):
-    whole, tenth = folder / "whole.zarr", folder / "tenth.zarr"
+    whole, third, tenth = (folder / f"{name}.zarr" for name in ("whole", "third", "tenth"))
     peaks = [alone("generate and ingest", generate, whole, 1_500_000, 100_000, 325)[2]]
+    alone("its first third", generate, third, 500_000, 100_000, 325)
     alone("its first tenth", generate, tenth, 150_000, 100_000, 325)
     rounds = []
     for _ in range(ROUNDS):
         cached = alone("cached", decompose, whole, 100, memory="12GB")
         small = alone("1 GB", decompose, whole, 100, memory="1GB")
         part = alone("1 GB, first tenth", decompose, tenth, 100, memory="1GB")
-        rounds.append((small[1] / cached[1], small[1] / part[1], small[2] / part[2]))
+        rounds.append((small[1] / cached[1], small[1] / part[1]))
         peaks += [small[2], part[2]]
     alone("first tenth", gensim_error, tenth)
-    slowdown, growth, memory_growth = np.median(rounds, axis=0)
+    # The tenth fits in the budget whole, so it takes a third to show that memory levels off.
+    levelled = alone("1 GB, first third", decompose, third, 100, memory="1GB")[2]
+    slowdown, growth = np.median(rounds, axis=0)
     return [
         check("peak, GB", max(peaks) / 1e9, 1),
         check("time against cached", slowdown, 2),
         check("time against the tenth", growth, 12),
-        check("peak against the tenth", memory_growth, 1.15),
+        check("peak against the third", max(peaks) / levelled, 1.1),
     ]
 
 
@@ -170,6 +173,22 @@ def sharded(folder):
     return [outcome["sharded"], check("peak, GB", max(peak, *outcome["worker peaks"]) / 1e9, 2)]
 
 
+def driver(folder):
+    """What a pass costs the driver and the scheduler, with more workers than there is work."""
+    path = folder / "a.zarr"
+    alone("generate and ingest", generate, path, 400_000, 20_000, 400)
+    for count in (12, 24, 48):
+        with local_cluster(count, memory_limit=None) as client, client.as_current():
+            decompose(path, 1, memory="1GB")
+            start = time.process_time()
+            passes = decompose(path, 100, memory="1GB")["passes"]
+            each = (time.process_time() - start) / passes / count
+        print(
+            f"{count} workers: {each * 1e3:.1f} ms of processor time for each, a pass", flush=True
+        )
+    return []
+
+
 def round_trip(path):
     block, copies = sp.csr_array(np.random.default_rng(0).random((2048, 1024), "f4") + 1), 1030
     matrix = ritz.ingest((block * (1 + copy) for copy in range(copies)), path, memory="1GB")
@@ -188,7 +207,10 @@ def totals(folder):
 
 
 def main():
-    known = {run.__name__: run for run in (streaming, workers, ingest, wikipedia, sharded, totals)}
+    known = {
+        run.__name__: run
+        for run in (streaming, workers, ingest, wikipedia, sharded, driver, totals)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("names", nargs="*", metavar="CASE")

@@ -135,6 +135,8 @@ class MemoryMatrix(Matrix):
 @dataclass(frozen=True, eq=False, repr=False)
 class StoredMatrix(Matrix):
     store: Store
+    checksums: Array
+    """Of each partition's chunks. An array, because workers are sent their rows of it."""
 
     @classmethod
     def open(cls, store: Store) -> Self:
@@ -146,7 +148,12 @@ class StoredMatrix(Matrix):
             raise store.damaged("table", "does not cover the rows")
         if header["dtype"] not in ("float32", "float64") or table.min() < 0:
             raise store.damaged(ROOT, "does not describe a matrix")
-        return cls((rows, columns), np.dtype(header["dtype"]), header["max_abs"], table, store)
+        names = map(_chunk_names, table[:, START].tolist())
+        checksums = np.array(
+            [[store.checksums.get(name, 0) for name in own] for own in names], "<u4"
+        )
+        dtype = np.dtype(header["dtype"])
+        return cls((rows, columns), dtype, header["max_abs"], table, store, checksums)
 
     @property
     def path(self) -> str:
@@ -173,9 +180,10 @@ class StoredMatrix(Matrix):
             (nnz, self.dtype.newbyteorder("<")),
         )
         arrays = []
-        for name, (count, dtype) in zip(_chunk_names(start), layout, strict=True):
+        chunks = zip(_chunk_names(start), layout, self.checksums[index].tolist(), strict=True)
+        for name, (count, dtype), checksum in chunks:
             size = count * dtype.itemsize
-            self.store.read_into(name, buffer[: size + TRAILER].data)
+            self.store.read_into(name, buffer[: size + TRAILER].data, checksum)
             arrays.append(buffer[:size].view(dtype))
             buffer = buffer[-(-size // 8) * 8 :]
         strips, run_table, rows, values = arrays
@@ -187,13 +195,13 @@ class StoredMatrix(Matrix):
         return partition
 
     def fingerprint(self) -> str:
-        names = (name for start in self.table[:, START] for name in _chunk_names(start))
-        return _digest(self, [self.store.checksums.get(name, 0) for name in names])
+        return _digest(self, self.checksums.tolist())
 
     def section(self, first: int, last: int) -> Self:
-        table = self.table[first:last]
-        names = (name for start in table[:, START].tolist() for name in _chunk_names(start))
-        return replace(self, table=table, store=self.store.only(names))
+        table, checksums = self.table[first:last], self.checksums[first:last]
+        return replace(
+            self, table=table, store=replace(self.store, checksums={}), checksums=checksums
+        )
 
 
 def write_partition(folder: Folder, partition: Partition) -> Checksums:

@@ -5,9 +5,8 @@ read here goes past the store's own list of checksums.
 """
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 from crc32c import crc32c
 
@@ -36,20 +35,15 @@ class Store:
     def has(self, array: str) -> bool:
         return f"{array}/{ROOT}" in self.checksums
 
-    def only(self, names: Iterable[str]) -> Self:
-        """The same store knowing only these files, which is less to send to a worker."""
-        known = {name: self.checksums[name] for name in names if name in self.checksums}
-        return replace(self, checksums=known)
-
     def read(self, name: str) -> bytes:
         try:
             content = self.folder.read(name)
         except FileNotFoundError:
             raise self.damaged(name, "is missing") from None
-        self._check(name, content)
+        self._check(name, content, self.checksums.get(name))
         return content
 
-    def read_into(self, name: str, buffer: memoryview) -> None:
+    def read_into(self, name: str, buffer: memoryview, checksum: int) -> None:
         """Read a file that must be exactly as long as `buffer`."""
         try:
             size = self.folder.read_into(name, buffer)
@@ -58,7 +52,7 @@ class Store:
         if size != len(buffer):
             state = "is truncated" if size < len(buffer) else "was altered"
             raise self.damaged(name, f"{state}: it has {size:,} bytes, not {len(buffer):,}")
-        self._check(name, buffer)
+        self._check(name, buffer, checksum)
 
     def verify(self) -> None:
         """Read every file, and raise one error that names the damaged ones."""
@@ -84,9 +78,9 @@ class Store:
             "opened; restore it from a copy or make it again"
         )
 
-    def _check(self, name: str, content: bytes | memoryview) -> None:
+    def _check(self, name: str, content: bytes | memoryview, checksum: int | None) -> None:
         whole = name.endswith(ROOT) or intact(content)
-        if not whole or checksum_of(name, content) != self.checksums.get(name):
+        if not whole or checksum_of(name, content) != checksum:
             raise self.damaged(name, "was altered or truncated: its checksum is wrong")
 
 

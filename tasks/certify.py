@@ -11,7 +11,7 @@ import numpy as np
 
 from ritz.storage.sources import Array
 from ritz.tasks.accuracy import Triplets
-from ritz.tasks.operator import Operator, Terms
+from ritz.tasks.operator import Operator
 from ritz.tasks.orthogonal import Noise, orthonormalize
 from ritz.tasks.panels import Panel, count_columns, tiles
 from ritz.tasks.space import Space
@@ -29,17 +29,21 @@ class Certifier:
     def by_division(self, right: list[Panel], values: Array) -> Triplets:
         """Take u = A·v/σ, which leaves ‖Av − σu‖ at rounding. Good while σ is well above that."""
         left: list[Panel] = []
-        residuals: list[Array] = []
+        found: list[Array] = []
         for vs, sigmas in self._groups(right, values):
             us, images = self.operator.round_trip(vs, [1 / sigma for sigma in sigmas])
             left += us
-            residuals += map(self._residuals, images, vs, sigmas)
+            found += map(self._residuals, images, vs, sigmas)
             del images
-        measured = np.concatenate(residuals)
+        squares, along = np.hstack(found)
+        # Half of the residual along v is the error in σ: mending it gives the Rayleigh quotient.
+        mended = np.minimum.accumulate(values + along / 2)
+        change, values = mended - values, mended
+        measured = np.sqrt(np.maximum(squares - 2 * change * along + change**2, change**2))
         # Rounding U to its own precision moves Aᵀu by no more than this.
         measured += np.finfo(self.space.dtype).eps / 4 * values[0]
         # For σᵢ ≥ σⱼ, |uᵢᵀuⱼ − δᵢⱼ| is at most |vᵢᵀvⱼ − δᵢⱼ| + residualⱼ/σᵢ.
-        orthogonality = _departure(self.space, right) + (measured / values).max()
+        orthogonality = _departure(self.space, right) + (np.sqrt(squares) / values).max()
         return Triplets(left, values, right, measured, orthogonality)
 
     def by_factoring(self, right: list[Panel], noise: Noise) -> Triplets:
@@ -52,11 +56,11 @@ class Certifier:
         left, factor = orthonormalize(long, images, noise.within(long))
         left_turn, values, right_turn = np.linalg.svd(factor)
         left, right = long.mix(left, left_turn), short.mix(right, right_turn.T)
-        residuals: list[Array] = []
+        found: list[Array] = []
         for (a, b), (vs, sigmas) in zip(groups, self._groups(right, values), strict=True):
-            residuals += map(self._residuals, self.operator.backward(left[a:b]), vs, sigmas)
+            found += map(self._residuals, self.operator.backward(left[a:b]), vs, sigmas)
         orthogonality = max(_departure(short, right), _departure(long, left))
-        return Triplets(left, values, right, np.concatenate(residuals), orthogonality)
+        return Triplets(left, values, right, np.sqrt(np.hstack(found)[0]), orthogonality)
 
     def _groups(
         self, right: list[Panel], values: Array
@@ -64,11 +68,11 @@ class Certifier:
         sigmas = [values[a:b] for a, b in tiles(0, len(values), self.space.width)]
         return ((right[a:b], sigmas[a:b]) for a, b in tiles(0, len(right), self.group))
 
-    def _residuals(self, image: Terms, v: Panel, sigma: Array) -> Array:
-        """‖Aᵀu − σv‖ for each column, given the terms of Aᵀu."""
-        weights = np.vstack([*[np.eye(len(sigma))] * len(image), -np.diag(sigma)])
-        _, gram = replace(self.space, dtype=_DOUBLE).mix_and_measure([*image, v], weights, [])
-        return np.sqrt(gram.diagonal())
+    def _residuals(self, image: Panel, v: Panel, sigma: Array) -> Array:
+        """rᵀr and vᵀr for each column, where r = Aᵀu − σv and `image` is Aᵀu."""
+        weights = np.vstack([np.eye(len(sigma)), -np.diag(sigma)])
+        _, products = replace(self.space, dtype=_DOUBLE).mix_and_measure([image, v], weights, [v])
+        return np.array([products[len(sigma) :].diagonal(), products.diagonal()])
 
 
 def _departure(space: Space, panels: list[Panel]) -> float:

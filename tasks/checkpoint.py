@@ -122,7 +122,7 @@ class Checkpoints:
         name, rows, width, columns, dtype, pieces = record["panel"]
         self._team.live.add(name)
         spans = [(start, stop) for start, stop in pieces]
-        return Panel(name, rows, width, columns, np.dtype(dtype), spans, self._team.live)
+        return Panel(name, rows, width, columns, np.dtype(dtype), spans, registry=self._team.live)
 
     def _intact(self, folder: Folder, panels: list[Panel]) -> bool:
         files = [panel.file(piece) for panel in panels for piece in panel.pieces]

@@ -104,16 +104,16 @@ class Lanczos:
     def _step(self, state: Krylov) -> None:
         space, noise = self.space, self.noise.within(self.space)
         if not state.block:
-            start = extend(space, state.locked, [noise(space.width)], len(state.locked), noise)
+            start = extend(space, state.locked, noise(space.width), len(state.locked), noise)
             state.block = [start.panel] if start.panel else []
             missing = max(self.k - len(state.locked_values), 1)
             state.next_check = max(_FEWEST_STEPS, 2 * missing // space.width)
         state.basis += state.block
         state.recent += 1
         slack = min(32 * _eps(space), self.tol / 25)
-        terms = self.operator.gram(state.block.pop())
+        product = self.operator.gram(state.block.pop())
         panel, overlap, state.coupling = extend(
-            space, state.locked + state.basis, terms, state.recent, noise, slack
+            space, state.locked + state.basis, product, state.recent, noise, slack
         )
         state.block, state.recent = [panel] if panel else [], 1
         size, columns = count_columns(state.basis), overlap.shape[1]

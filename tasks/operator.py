@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,9 +21,6 @@ from ritz.tasks.team import Team, lanes
 _THREAD_WORK = 400_000
 """A pass over fewer entries than this is done sooner than another thread is woken."""
 
-Terms = list[Panel]
-"""A panel as the terms of a sum, one from each process."""
-
 
 class Operator(Protocol):
     """A matrix A, as solvers see it. Each call is one pass over it."""
@@ -32,16 +30,16 @@ class Operator(Protocol):
     work: int
     """About how many entries a pass handles."""
 
-    def gram(self, x: Panel) -> Terms:
+    def gram(self, x: Panel) -> Panel:
         """AᵀA·x, in the precision of x."""
 
     def forward(self, xs: list[Panel]) -> list[Panel]:
         """A·x for each x, in float64."""
 
-    def backward(self, ys: list[Panel]) -> list[Terms]:
+    def backward(self, ys: list[Panel]) -> list[Panel]:
         """Aᵀ·y for each y, in float64."""
 
-    def round_trip(self, xs: list[Panel], scales: list[Array]) -> tuple[list[Panel], list[Terms]]:
+    def round_trip(self, xs: list[Panel], scales: list[Array]) -> tuple[list[Panel], list[Panel]]:
         """y = A·x·scale and Aᵀ·y for each x. All is computed in float64; y is kept as x is."""
 
 
@@ -58,7 +56,7 @@ class MatrixOperator:
         self._largest = int(matrix.partition_bytes.max())
         self.work = int(self._weights.sum())
 
-    def gram(self, x: Panel) -> Terms:
+    def gram(self, x: Panel) -> Panel:
         return self._sweep("gram", _Pass([x], [None], [], x.dtype), back=True)[0]
 
     def forward(self, xs: list[Panel]) -> list[Panel]:
@@ -66,42 +64,43 @@ class MatrixOperator:
         self._sweep("multiply", _Pass(xs, [None] * len(xs), ys, _DOUBLE), back=False)
         return ys
 
-    def backward(self, ys: list[Panel]) -> list[Terms]:
+    def backward(self, ys: list[Panel]) -> list[Panel]:
         return self._sweep("multiply-transposed", _Pass([], [], ys, _DOUBLE), back=True)
 
-    def round_trip(self, xs: list[Panel], scales: list[Array]) -> tuple[list[Panel], list[Terms]]:
+    def round_trip(self, xs: list[Panel], scales: list[Array]) -> tuple[list[Panel], list[Panel]]:
         ys = [self._like(x, 0, x.dtype) for x in xs]
         return ys, self._sweep("residual", _Pass(xs, [*scales], ys, _DOUBLE), back=True)
 
     def _like(self, panel: Panel, axis: int, dtype: np.dtype[Any]) -> Panel:
         return self._team.panel(self.shape[axis], panel.width, panel.columns, dtype)
 
-    def _sweep(self, name: str, task: "_Pass", back: bool) -> list[Terms]:
-        team, matrix = self._team, self._matrix
-        sums: list[list[Panel]] = []
+    def _sweep(self, name: str, task: "_Pass", back: bool) -> list[Panel]:
+        team, matrix, terms = self._team, self._matrix, count()
+        zs = [self._like(panel, 1, task.dtype) for panel in task.xs or task.ys if back]
         if team.workers:
             team.share(task.xs or task.ys)
+            # Every job gets these same objects, so they are pickled once.
+            xs, sums = ([panel.within(0, panel.rows) for panel in some] for some in (task.xs, zs))
 
         def job_for(first: int, last: int) -> Any:
-            zs = [self._like(panel, 1, task.dtype) for panel in task.xs or task.ys if back]
-            sums.append(zs)
-            share = _Share(matrix, self._weights, self._largest, self._shift, self.threads)
+            share = _Share(
+                matrix, self._weights, self._largest, self._shift, self.threads, next(terms)
+            )
             if not team.workers:
                 return partial(_sweep_share, name, share, task, zs)
             share.matrix, share.weights = matrix.section(first, last), self._weights[first:last]
             rows = int(matrix.table[first, START]), int(matrix.table[last - 1, STOP])
-            xs, ys = [x.within(0, x.rows) for x in task.xs], [y.within(*rows) for y in task.ys]
-            sent = _Pass(xs, task.scales, ys, task.dtype)
-            return partial(_sweep_share, name, share, sent, [z.within(0, 0) for z in zs])
+            sent = _Pass(xs, task.scales, [y.within(*rows) for y in task.ys], task.dtype)
+            return partial(_sweep_share, name, share, sent, sums)
 
-        for written in team.run(name, self._weights, job_for, remote=True):
+        results = team.run(name, self._weights, job_for, remote=True)
+        for written in results:
             for y, pieces in zip(task.ys, written, strict=False):
                 y.pieces += pieces
-        for zs in sums:
-            for z in zs:
-                z.pieces.append((0, z.rows))
+        for z in zs:
+            z.pieces, z.terms = [(0, z.rows)], len(results)
         self.passes += 1
-        return [list(terms) for terms in zip(*sums, strict=True)]
+        return zs
 
 
 def safe_shift(matrix: Matrix) -> int:
@@ -142,6 +141,7 @@ class _Share:
     largest: int
     shift: int
     threads: int
+    term: int
 
 
 def _sweep_share(
@@ -192,7 +192,7 @@ def _sweep_share(
         if len(terms) > 1:
             site.parallel("sum", partial(_add_up, terms), lanes(columns, len(terms) - 1))
         if site.shares or not site.hold(z, 0, columns, terms[0]):
-            site.write(z, 0, terms[0])
+            site.write(z, 0, terms[0], share.term)
     return [writer.close() for writer in writers]
 
 

@@ -30,31 +30,29 @@ class Extension(NamedTuple):
 def extend(
     space: Space,
     basis: list[Panel],
-    terms: list[Panel],
+    block: Panel,
     recent: int,
     noise: Callable[[int], Panel],
     slack: float = 0,
 ) -> Extension:
-    """Orthonormalize the sum of `terms` against `basis`.
+    """Orthonormalize `block` against `basis`.
 
     Most of the block should lie along the last `recent` panels of the basis. Taking those out
     first lets one sweep over the whole basis do, where Gram-Schmidt usually needs two.
     Directions that the block lacks are drawn from `noise`, so the panel always has full rank.
     Overlaps up to `slack` may be left in.
     """
-    columns, known = terms[0].columns, count_columns(basis)
+    columns, known = block.columns, count_columns(basis)
     room = space.rows - known
     near = basis[len(basis) - recent :] if room >= columns else basis
-    if len(terms) == 1:
-        block, products = terms[0], space.measure(terms[0], near)
+    if block.terms > 1:  # Add them up once, since the block is read again.
+        block, products = space.mix_and_measure([block], np.eye(columns), near)
     else:
-        block, products = space.mix_and_measure(
-            terms, np.tile(np.eye(columns), (len(terms), 1)), near
-        )
+        products = space.measure(block, near)
     if room < columns:
         if not room:
             return Extension(None, products[:known], np.zeros((0, columns)))
-        rest = extend(space, basis, [noise(room)], len(basis), noise).panel
+        rest = extend(space, basis, noise(room), len(basis), noise).panel
         assert rest is not None
         return Extension(rest, products[:known], space.measure(block, [rest])[:room])
 
@@ -117,7 +115,7 @@ def orthonormalize(
     factor = np.zeros((total, total))
     while panels:
         start = count_columns(basis)
-        panel, overlap, remainder = extend(space, basis, [panels.pop(0)], len(basis), noise)
+        panel, overlap, remainder = extend(space, basis, panels.pop(0), len(basis), noise)
         assert panel is not None
         stop = start + panel.columns
         factor[:stop, start:stop] = np.vstack([overlap, remainder])

@@ -24,6 +24,8 @@ class Panel:
     dtype: np.dtype[Any]
     pieces: list[Span] = field(default_factory=list)
     """The row ranges that were written as one, in order."""
+    terms: int = 1
+    """A product that several processes share is the sum of a file from each."""
     registry: set[str] | None = None
 
     def __del__(self) -> None:
@@ -41,10 +43,10 @@ class Panel:
     def within(self, start: int, stop: int) -> "Panel":
         """A handle on some of the rows, to send to a worker. It keeps nothing alive."""
         pieces = self.pieces_within(start, stop)
-        return Panel(self.name, self.rows, self.width, self.columns, self.dtype, pieces)
+        return Panel(self.name, self.rows, self.width, self.columns, self.dtype, pieces, self.terms)
 
-    def file(self, piece: Span) -> str:
-        return f"panels/{self.name}.{piece[0]}-{piece[1]}"
+    def file(self, piece: Span, term: int = 0) -> str:
+        return f"panels/{self.name}.{term}.{piece[0]}-{piece[1]}"
 
 
 def count_columns(panels: list[Panel]) -> int:

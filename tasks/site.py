@@ -24,6 +24,8 @@ from ritz.tasks.panels import Panel, Span
 
 Result = TypeVar("Result")
 
+READERS = 8
+
 _BYTE = np.dtype(np.uint8)
 
 
@@ -148,10 +150,10 @@ class Site:
             self.write(held.panel, held.start, held.array)
             held.filed = True
 
-    def write(self, panel: Panel, start: int, array: Array) -> Span:
+    def write(self, panel: Panel, start: int, array: Array, term: int = 0) -> Span:
         piece = (start, start + len(array))
-        write_chunk(self._scratch.folder, panel.file(piece), array)
-        self._files.setdefault(panel.name, []).append(panel.file(piece))
+        write_chunk(self._scratch.folder, panel.file(piece, term), array)
+        self._files.setdefault(panel.name, []).append(panel.file(piece, term))
         return piece
 
     def holding(self, panel: Panel, start: int, stop: int) -> Held | None:
@@ -166,13 +168,22 @@ class Site:
         if held := self.holding(panel, start, stop):
             return held.array[start - held.start : stop - held.start]
         array = allocate((stop - start, panel.width), panel.dtype)
-        for piece in panel.pieces_within(start, stop):
+
+        def fill(piece: Span) -> None:
             first, last = max(piece[0], start), min(piece[1], stop)
             into = array[first - start : last - start]
             if held := self.holding(panel, first, last):
                 into[:] = held.array[first - held.start : last - held.start]
-            else:
-                self._read_file(panel, piece, first, into)
+                return
+
+            def further(term: int) -> Array:
+                return self._read_file(panel, piece, term, first, allocate(into.shape, into.dtype))
+
+            self._read_file(panel, piece, 0, first, into)
+            for addend in _overlapped(further, range(1, panel.terms)):
+                into += addend
+
+        list(_overlapped(fill, panel.pieces_within(start, stop)))
         return array
 
     def keep_partitions(self, matrix: Matrix) -> None:
@@ -219,14 +230,20 @@ class Site:
         while self._partitions and self._free() < needed:
             self._used -= self._partitions.popitem()[1][1]
 
-    def _read_file(self, panel: Panel, piece: Span, first: int, into: Array) -> None:
-        folder, name = self._scratch.folder, panel.file(piece)
+    def _read_file(self, panel: Panel, piece: Span, term: int, first: int, into: Array) -> Array:
+        folder, name = self._scratch.folder, panel.file(piece, term)
         try:
             size = folder.read_into(name, bytes_of(into), (first - piece[0]) * panel.row_bytes)
         except FileNotFoundError:
             size = 0
         if size != (piece[1] - piece[0]) * panel.row_bytes + TRAILER:
             raise StoreError(f"the scratch file {folder}/{name} was lost or cut short; run again")
+        return into
+
+
+def _overlapped(read: Callable[[Any], Result], parts: Sequence[Any]) -> Iterator[Result]:
+    """With a file from each of many workers, waiting for them one by one would be the main cost."""
+    return map_ahead(read, parts, READERS) if len(parts) > READERS else map(read, parts)
 
 
 class PanelWriter:

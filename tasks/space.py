@@ -11,7 +11,7 @@ from ritz.tasks.buffers import address_of
 from ritz.tasks.kernels.dense import combine
 from ritz.tasks.kernels.vectors import lanes_for
 from ritz.tasks.panels import Panel, Span, tiles
-from ritz.tasks.site import PanelWriter, Site
+from ritz.tasks.site import READERS, PanelWriter, Site
 from ritz.tasks.team import Team, lanes
 
 TILE_BYTES = 2**24
@@ -121,7 +121,8 @@ def _combine_rows(
     held = [site.holding(panel, *span) for panel in panels]
     origins = [one.origin if one and one.panel.dtype == dtype else None for one in held]
     absent = {p.name: p for p, origin in zip(panels, origins, strict=True) if origin is None}
-    height = max(TILE_BYTES // (len(absent) * row_bytes), 64) if absent else span[1]
+    buffers = sum([min(panel.terms, READERS + 3) for panel in absent.values()])
+    height = max(TILE_BYTES // (buffers * row_bytes), 64) if absent else span[1]
 
     def work(start: int, stop: int) -> Array:
         products = np.zeros((tests * width, width))

@@ -35,7 +35,7 @@ class Team:
         """A handle on a panel that is about to be written."""
         name = f"{self._run}-{next(self._numbers)}"
         self.live.add(name)
-        return Panel(name, rows, width, columns, dtype, [], self.live)
+        return Panel(name, rows, width, columns, dtype, registry=self.live)
 
     def here(self) -> Site:
         """The driver's own site, rid of the panels that are no longer needed."""
@@ -95,5 +95,8 @@ def active_client() -> Any:
         return None
     import dask.base
 
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    try:
+        client = getattr(dask.base.get_scheduler(), "__self__", None)
+    except RuntimeError:  # Clients that were closed out of order leave their setting behind.
+        return None
     return client if isinstance(client, distributed.Client) else None

@@ -10,9 +10,11 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+import dask.base
 import dask.config
 import dask.utils
 import distributed
@@ -93,12 +95,11 @@ class Workers:
         pinned: frozenset[str],
     ) -> list[Result]:
         """Run each job on its worker or, if that one is lost, on another."""
-        for address in jobs.keys() - self._anchors.keys():
-            self._anchors[address] = self._submit("open-site", address, _take_seat, self._setup)
-        futures = [
-            self._submit(name, address, _Visit(self._setup, self.phase, live, pinned, job))
-            for address, job in jobs.items()
-        ]
+        if new := list(jobs.keys() - self._anchors.keys()):
+            seats = self._submit("open-site", dict.fromkeys(new, partial(_take_seat, self._setup)))
+            self._anchors |= zip(new, seats, strict=True)
+        visit = partial(_Visit, self._setup, self.phase, live, pinned)
+        futures = self._submit(name, {address: visit(job) for address, job in jobs.items()})
         try:
             while not _finished(futures):
                 self.members()
@@ -111,11 +112,13 @@ class Workers:
             raise ClusterError(f"the cluster was lost ({error.reason}); run again") from error
         return results
 
-    def _submit(self, name: str, address: str, function: Any, *arguments: Any) -> Any:
-        key = f"{name}-{uuid.uuid4().hex}"
-        return self._client.submit(
-            function, *arguments, key=key, workers=[address], allow_other_workers=True
-        )
+    def _submit(self, name: str, calls: dict[str, Callable[[], Any]]) -> list[Any]:
+        """One graph for all workers: Dask holds back a message that closely follows another."""
+        group = f"{name}-{uuid.uuid4().hex}"
+        homes = {(group, number): [address] for number, address in enumerate(calls)}
+        graph = {key: (call,) for key, call in zip(homes, calls.values(), strict=True)}
+        with dask.base.annotate(workers=homes.get, allow_other_workers=True):
+            return list(self._client.get(graph, list(graph), sync=False))
 
 
 def wait_for_workers(client: distributed.Client, count: int, timeout: Any = None) -> None:

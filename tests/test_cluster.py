@@ -170,6 +170,16 @@ def test_a_worker_that_joins_takes_a_share(client, stored, sharded, on_pass):
     wait_until(lambda: len(client.nthreads()) == 2)
 
 
+def test_many_workers_share_the_basis(stored):
+    """More than a site reads at once. In this process, where each costs little."""
+    options = {"processes": False, "threads_per_worker": 1, "memory_limit": None}
+    loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(n_workers=11, **options, **loopback):
+        result = ritz.svd(stored, 3)
+    assert (result.report.workers, result.report.sharded) == (11, True)
+    assert_contract(MATRIX, result, expected=VALUES)
+
+
 def test_a_path_that_workers_cannot_see_is_named(client):
     hidden = ritz.ingest(random_matrix(50, 40), "memory://only-on-the-driver/a.zarr")
     with pytest.raises(ritz.ClusterError, match="cannot see memory://only-on-the-driver/a.zarr"):
@@ -212,15 +222,7 @@ def test_late_workers_are_waited_for_until_the_timeout(client, tmp_path):
     ):
         pass
     file.write_text(f"address: {address}\nworkers: 3\ntimeout: 60s")
-    options = [
-        "--nthreads",
-        "1",
-        "--no-nanny",
-        "--host",
-        "127.0.0.1",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
+    options = ["--nthreads=1", "--no-nanny", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
     late = subprocess.Popen([sys.executable, "-m", "dask", "worker", address, *options])
     try:
         with ritz.cluster(file):

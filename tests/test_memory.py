@@ -79,7 +79,7 @@ def test_a_basis_that_does_not_fit_spills(shape, calls, capacity, tmp_path):
     spills = calls(Site, "write")
     result = ritz.svd(matrix, 50, scratch=tmp_path)
     assert_contract(matrix, result, expected=values)
-    assert {panel.rows for _, panel, _, _ in spills} == {60_000, 90_000}
+    assert {panel.rows for _, panel, *_ in spills} == {60_000, 90_000}
 
     # U and V do not fit either, so they stay in scratch for as long as they are used.
     u = result.u
