@@ -1,0 +1,1 @@
+"""Latent semantic analysis: from raw text to a searchable model."""
