@@ -56,12 +56,16 @@ def decoded(file: BinaryIO) -> Iterator[bytes]:
 
 
 def read_chunks(file: BinaryIO) -> Iterator[Chunk]:
+    return whole_lines(decoded(file), LONGEST_LINE)
+
+
+def whole_lines(pieces: Iterable[bytes], longest: int) -> Iterator[Chunk]:
     line = 1
     unfinished = bytearray()
-    for text in decoded(file):
+    for text in pieces:
         end = text.rfind(b"\n") + 1
-        if len(unfinished) + (text.index(b"\n") if end else len(text)) > LONGEST_LINE:
-            raise InputError(f"line {line} is longer than the limit of {LONGEST_LINE:,} bytes")
+        if len(unfinished) + (text.index(b"\n") if end else len(text)) > longest:
+            raise InputError(f"line {line} is longer than the limit of {longest:,} bytes")
         if end:
             yield Chunk(b"".join([unfinished, memoryview(text)[:end]]), line)
             line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))

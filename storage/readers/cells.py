@@ -1,0 +1,87 @@
+"""Convert a column of any type into strings or ids."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ritz.storage.errors import InputError
+from ritz.storage.readers.arrays import is_instance
+from ritz.storage.readers.blocks import naming
+from ritz.storage.readers.charsets import to_text
+from ritz.storage.readers.columns import Cells, Place
+
+LARGEST_EXACT_FLOAT = 2**53
+
+
+def is_missing(value: object) -> bool:
+    return (
+        value is None
+        or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+        or is_instance(value, "pandas.api.typing", "NAType")
+        or is_instance(value, "pandas.api.typing", "NaTType")
+    )
+
+
+def as_strings(cells: Cells, place: Place, encoding: str | None = None) -> pa.Array:
+    """A large_string array in which missing values are empty."""
+    if isinstance(cells, pa.Array):
+        kind = cells.type
+        if kind in (pa.string(), pa.large_string()) or pa.types.is_integer(kind):
+            strings = cells.cast(pa.large_string())
+            return strings.fill_null("") if strings.null_count else strings
+        cells = cells.to_pylist()
+    values = [
+        value if isinstance(value, str) else _as_string(value, place, row, encoding)
+        for row, value in enumerate(cells)
+    ]
+    try:
+        return pa.array(values, pa.large_string())
+    except UnicodeError:  # UTF-8 cannot hold half of a surrogate pair.
+        escaped = [value.encode(errors="backslashreplace") for value in values]
+        return pa.array(escaped, pa.large_string())
+
+
+def _as_string(value: Any, place: Place, row: int, encoding: str | None) -> str:
+    if is_missing(value):
+        return ""
+    if isinstance(value, bytes | bytearray):
+        with naming(place(row)):
+            return to_text(bytes(value), encoding)
+    if _is_whole(value):  # pandas turns a column of integers with a gap into floats.
+        return str(int(value))
+    if isinstance(value, numbers.Number | np.bool_) or hasattr(value, "isoformat"):
+        return str(value)
+    raise InputError(
+        f"{place(row)}: expected text or a number, but found a {type(value).__name__}; "
+        "convert it to a string"
+    )
+
+
+def _is_whole(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return float(value).is_integer() and abs(float(value)) < LARGEST_EXACT_FLOAT
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def as_ids(cells: Cells, place: Place, encoding: str | None = None, noun: str = "id") -> pa.Array:
+    """int64 if every cell is an integer that fits, and otherwise string."""
+    if (
+        isinstance(cells, pa.Array)
+        and pa.types.is_signed_integer(cells.type)
+        and not cells.null_count
+    ):
+        return cells.cast(pa.int64())
+    if isinstance(cells, pa.Array) and cells.type not in (pa.string(), pa.large_string()):
+        cells = cells.to_pylist()
+    if isinstance(cells, list) and all(
+        _is_whole(id) and -(2**63) <= int(id) < 2**63 for id in cells
+    ):
+        return pa.array(list(map(int, cells)), pa.int64())
+    ids = as_strings(cells, place, encoding)
+    missing = pc.index(ids, "").as_py()
+    if missing >= 0:
+        raise InputError(f"{place(missing)}: the {noun} is missing; give every row one")
+    return ids.cast(pa.string())
