@@ -21,9 +21,10 @@ from ritz.tasks.text.characters import KINDS, fold, learn
 
 MOST_TEXTS = 1 << 16  # Rows are uint16.
 BLOCK_BYTES = 1 << 18
+LONGEST_UNBROKEN = 1 << 18  # Bytes with no space or punctuation. More are cut, to bound memory.
 # Searchable beside other words ("vitamin a"), yet not enough to make a text worth matching.
 _WEAK_WORDS = frozenset({"a", "i"})
-_BETWEEN_WORDS = re.compile("[\0- ,.]|。|，".encode())
+_BETWEEN_WORDS = re.compile("[\0-&(-/:-@]|。|，|、".encode())
 
 
 class Counted(NamedTuple):
@@ -68,16 +69,24 @@ class Analyzer:
 
     def count(self, texts: pa.Array) -> Counted:
         """Count the words of Arrow strings. Nulls are empty texts."""
+        if texts.type not in (pa.string(), pa.large_string()):
+            raise InputError(f"Texts must be strings, not {texts.type}.")
         if len(texts) > MOST_TEXTS:
             raise InputError(f"A batch holds at most {MOST_TEXTS:,} texts, not {len(texts):,}.")
+        keep_dotless = self.stem == "turkish"  # Its stemmer tells suffixes by their vowels.
         # Stop words take the lowest numbers, then weak words, so a comparison finds either.
-        reserved, first_kept = _reserved_words(self.stop_words, self.tokenizer is not None)
+        reserved, first_kept = _reserved_words(
+            self.stop_words, self.tokenizer is not None, keep_dotless
+        )
         lexicon = _Lexicon()
         lexicon.number(reserved)
         first_content = lexicon.size
         has_content = np.zeros(len(texts), np.bool_)
         blocks = []
-        tokens = _tokenize(texts) if self.tokenizer is None else _call(self.tokenizer, texts)
+        if self.tokenizer is None:
+            tokens = _tokenize(texts, keep_dotless)
+        else:
+            tokens = _call(self.tokenizer, texts)
         for spans, totals, first_row in tokens:
             numbers = lexicon.number(spans)
             kernels.drop_stop_words(
@@ -155,29 +164,29 @@ def _encode(strings: Iterable[str]) -> _Spans:
 
 
 @lru_cache(maxsize=16)
-def _reserved_words(stop_words: frozenset[str], own_tokenizer: bool) -> tuple[_Spans, int]:
+def _reserved_words(
+    stop_words: frozenset[str], own_tokenizer: bool, keep_dotless: bool
+) -> tuple[_Spans, int]:
     """The stop words followed by the weak words, and the number of the former."""
-    stopped = {fold(word) for word in stop_words}
+    stopped = {fold(word, keep_dotless) for word in stop_words}
     if own_tokenizer:
         stopped |= stop_words
     else:  # "l'" and "it's" must stop the words that the same text would give.
         elided = _encode(word for word in stopped if "'" in word)
         pieces = _Lexicon()
-        pieces.number(_split(elided.data, np.append(0, elided.ends))[0])
+        pieces.number(_split(elided.data, np.append(0, elided.ends), keep_dotless)[0])
         stopped.update(pieces.strings())
     weak = _WEAK_WORDS - stopped if stopped else ()
     return _encode([*stopped, *weak]), len(stopped)
 
 
-def _tokenize(texts: pa.Array) -> Iterator[tuple[_Spans, Array, int]]:
+def _tokenize(texts: pa.Array, keep_dotless: bool) -> Iterator[tuple[_Spans, Array, int]]:
     for raw, offsets, first_row in _cut_into_blocks(texts):
-        yield *_split(raw, offsets), first_row
+        yield *_split(raw, offsets, keep_dotless), first_row
 
 
 def _cut_into_blocks(texts: pa.Array) -> Iterator[tuple[Array, Array, int]]:
     """Bytes, the offsets of texts in them, and the first text's row. A text may span blocks."""
-    if texts.type not in (pa.string(), pa.large_string()):
-        raise InputError(f"Texts must be strings, not {texts.type}.")
     if texts.null_count:  # Arrow lets a null keep the bytes of a text.
         texts = texts.fill_null(_to_arrow(_encode([""])).cast(texts.type)[0])
     _, offset_buffer, buffer = texts.buffers()
@@ -192,28 +201,33 @@ def _cut_into_blocks(texts: pa.Array) -> Iterator[tuple[Array, Array, int]]:
         first = int(offsets.searchsorted(begin, "right")) - 1
         last = min(int(offsets.searchsorted(begin + BLOCK_BYTES)), len(texts))
         end = int(offsets[last])
-        if gap := _BETWEEN_WORDS.search(data.data, begin + BLOCK_BYTES, end):
+        limit = begin + BLOCK_BYTES + LONGEST_UNBROKEN
+        if gap := _BETWEEN_WORDS.search(data.data, begin + BLOCK_BYTES, min(end, limit)):
             end = gap.start()
+        elif end > limit:
+            end = limit
+            while end > limit - 3 and data[end] & 0xC0 == 0x80:  # Inside a character.
+                end -= 1
         inside = offsets[first : last + 1] - begin
         inside[0], inside[-1] = 0, end - begin
         yield data[begin:end], inside, first
         begin = end
 
 
-def _split(raw: Array, offsets: Array) -> tuple[_Spans, Array]:
+def _split(raw: Array, offsets: Array, keep_dotless: bool) -> tuple[_Spans, Array]:
     """The folded words of some texts, and their running total by text."""
     data = np.zeros(len(raw) + kernels.PADDING, np.uint8)
     source = raw.view()
     source.flags.writeable = False  # One compiled form serves every kind of buffer.
     if not kernels.lower_ascii(source, data):
-        data, offsets = _fold_unstable(data, offsets)
+        data, offsets = _fold_unstable(data, offsets, keep_dotless)
     begins, ends = np.empty((2, len(data)), np.int64)
     totals = np.zeros(len(offsets), np.int64)
     kernels.split(data, offsets, KINDS, begins, ends, totals)
     return _Spans(data, begins[: totals[-1]], ends[: totals[-1]]), totals
 
 
-def _fold_unstable(data: Array, offsets: Array) -> tuple[Array, Array]:
+def _fold_unstable(data: Array, offsets: Array, keep_dotless: bool) -> tuple[Array, Array]:
     """The same as folding each text whole, since a stable character ignores what precedes it."""
     begins, ends = np.empty((2, len(data)), np.int64)
     octets = kernels.octets_of(data)
@@ -224,7 +238,7 @@ def _fold_unstable(data: Array, offsets: Array) -> tuple[Array, Array]:
     begins, ends = begins[:found], ends[:found]
     runs = _Lexicon()
     numbers = runs.number(_Spans(data, begins, ends))
-    folded_runs = [fold(run) for run in runs.strings()]
+    folded_runs = [fold(run, keep_dotless) for run in runs.strings()]
     learn(map(ord, set("".join(folded_runs))))
     new = _encode(folded_runs)
     new_begins, new_ends = new.begins[numbers], new.ends[numbers]
@@ -266,7 +280,7 @@ def _checked(tokens: object) -> Iterator[str]:
 
 def _stemmer(language: str) -> Any:
     """A new stemmer, since one cannot be shared by threads. It meets no word twice: no cache."""
-    import Stemmer
+    import Stemmer  # type: ignore[import-not-found, unused-ignore]
 
     if language not in Stemmer.algorithms():
         choices = ", ".join(Stemmer.algorithms())

@@ -25,13 +25,13 @@ _IDEOGRAPHIC_PLANES = range(0x20000, 0x40000)  # They fill faster than Python's 
 _HANGUL_VOWELS_AND_FINALS = range(0x1160, 0x1200)
 
 
-def fold(text: str) -> str:
+def fold(text: str, keep_dotless: bool = False) -> str:
     """One spelling, whatever the case, the composition of accents or the width of the letters."""
     # NFKC would glue the letters of a trade mark sign to the name before it.
     text = _INVISIBLE.sub("", text).replace("™", " ").replace("℠", " ")
     text = unicodedata.normalize("NFKD", text).casefold()
     # Turkish pairs İ with i and I with ı, so no case-blind term can tell the four apart.
-    text = text.replace("ı", "i").replace("i\u0307", "i")
+    text = (text if keep_dotless else text.replace("ı", "i")).replace("i\u0307", "i")
     return unicodedata.normalize("NFKC", text.replace("\u2019", "'").replace("\u02bc", "'"))
 
 
