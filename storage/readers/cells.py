@@ -12,6 +12,7 @@ from ritz.storage.readers.arrays import is_instance
 from ritz.storage.readers.blocks import naming
 from ritz.storage.readers.charsets import to_text
 from ritz.storage.readers.columns import Cells, Place
+from ritz.storage.sources import Array
 
 LARGEST_EXACT_FLOAT = 2**53
 
@@ -23,6 +24,12 @@ def is_missing(value: object) -> bool:
         or is_instance(value, "pandas.api.typing", "NAType")
         or is_instance(value, "pandas.api.typing", "NaTType")
     )
+
+
+def byte_lengths(strings: pa.Array) -> Array:
+    """Not by `to_numpy`, which imports pandas."""
+    lengths = pc.binary_length(strings).cast(pa.int64())
+    return np.frombuffer(lengths.buffers()[1] or b"", np.int64, len(lengths), 8 * lengths.offset)
 
 
 def as_strings(cells: Cells, place: Place, encoding: str | None = None) -> pa.Array:
@@ -81,7 +88,9 @@ def as_ids(cells: Cells, place: Place, encoding: str | None = None, noun: str = 
     ):
         return pa.array(list(map(int, cells)), pa.int64())
     ids = as_strings(cells, place, encoding)
-    missing = pc.index(ids, "").as_py()
-    if missing >= 0:
-        raise InputError(f"{place(missing)}: the {noun} is missing; give every row one")
+    lengths = byte_lengths(ids)
+    if not lengths.all():
+        raise InputError(
+            f"{place(int(lengths.argmin()))}: the {noun} is missing; give every row one"
+        )
     return ids.cast(pa.string())

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
@@ -18,6 +19,12 @@ LONGEST_DOCUMENT = 2**28
 SAMPLE_BYTES = 2**19
 NAME_THE_ENCODING = "name its encoding with encoding= or --encoding"
 
+# With the other Latin code pages among them, French is often taken for Czech.
+_CANDIDATES = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
+    *("cp1252", "latin_1", "cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("gb18030", "big5", "cp932", "euc_jp", "cp949"),
+]
 _BEYOND_ASCII = bytes(range(128, 256))
 
 
@@ -28,19 +35,26 @@ def check_encoding(encoding: str | None) -> None:
         raise InputError(f"{encoding!r} is not a text encoding; try 'utf-8' or 'cp1252'") from None
 
 
+def one_string(data: bytes) -> pa.Array:
+    """Unlike `pa.array`, this copies nothing and does not import pandas."""
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
+
+
 def is_utf8(data: bytes) -> bool:
-    """Zero bytes do not count, since UTF-16 would pass with them."""
     try:
-        pa.array([data], pa.binary()).cast(pa.string())
+        one_string(data).validate(full=True)
     except pa.ArrowInvalid:
         return False
-    return b"\0" not in data
+    return True
 
 
 def encoding_of(data: bytes) -> str:
-    if is_utf8(data):
+    # English in UTF-16 is valid UTF-8 too, with a zero in every other byte.
+    if is_utf8(data) and 4 * data.count(0) <= len(data):
         return "utf-8"
-    match = charset_normalizer.from_bytes(data).best()
+    # The default threshold refuses ordinary text that holds tables or drawings.
+    match = charset_normalizer.from_bytes(data, cp_isolation=_CANDIDATES, threshold=0.5).best()
     if match is None:
         raise InputError(f"it does not look like text; if it is, {NAME_THE_ENCODING}")
     return match.encoding
@@ -59,8 +73,9 @@ def read_text(file: BinaryIO, encoding: str | None) -> Iterator[Chunk]:
     file.seek(0)
     if encoding is None:
         sample = file.read(SAMPLE_BYTES)
-        if len(sample) == SAMPLE_BYTES and b"\0" not in sample:
-            sample = sample.rstrip(_BEYOND_ASCII)  # The cut may have split a character.
+        trimmed = sample.rstrip(_BEYOND_ASCII)  # The cut may have split a character.
+        if len(sample) == SAMPLE_BYTES and (b"\0" not in sample or is_utf8(trimmed)):
+            sample = trimmed
         encoding = encoding_of(sample)
         if not encoding.startswith("utf"):
             logger.warning(
@@ -72,7 +87,7 @@ def read_text(file: BinaryIO, encoding: str | None) -> Iterator[Chunk]:
 
 def check_utf8(chunk: Chunk) -> None:
     """Apart from `read_text`, so that it can run on a parser's thread."""
-    if chunk.text.isascii() or is_utf8(chunk.text):
+    if is_utf8(chunk.text):
         return
     try:
         chunk.text.decode()

@@ -14,6 +14,7 @@ from ritz.storage.readers.columns import Table, column_error, named_column, usua
 TEXT_NAMES = ("text", "body", "content", "contents", "document", "doc", "abstract")
 ID_NAMES = ("id", "doc_id", "document_id", "docno", "query_id", "qid")
 LABEL_NAMES = ("label", "category", "class", "topic")
+USUAL_NAMES = (*TEXT_NAMES, *ID_NAMES, *LABEL_NAMES)
 SHORTEST_PROSE = 12
 
 

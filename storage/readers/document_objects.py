@@ -43,13 +43,11 @@ def _item_documents(items: Iterator[Any], options: Options) -> Iterator[Document
             yield from table_documents(records_table(items), options)
         else:
             options.refuse_columns("a collection of texts")
-            yield from _text_documents(items, isinstance(first, tuple | list), options.encoding)
+            yield from text_documents(items, isinstance(first, tuple | list), options.encoding)
         return
 
 
-def _text_documents(
-    items: Iterator[Any], paired: bool, encoding: str | None
-) -> Iterator[Documents]:
+def text_documents(items: Iterator[Any], paired: bool, encoding: str | None) -> Iterator[Documents]:
     done = 0
     while True:
         place = counting_from(done, "document")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ritz.storage.errors import InputError
+from ritz.storage.readers.cells import byte_lengths
 from ritz.storage.readers.charsets import LONGEST_DOCUMENT, check_encoding
 from ritz.storage.readers.document_columns import Documents, Options
 from ritz.storage.readers.document_files import path_documents
@@ -64,7 +64,7 @@ def _regrouped(pieces: Iterator[Documents]) -> Iterator[Documents]:
     run: list[Documents] = []
     size = count = done = 0
     for piece in pieces:
-        lengths = pc.binary_length(piece.texts).to_numpy()
+        lengths = byte_lengths(piece.texts)
         if lengths.max() > LONGEST_DOCUMENT:
             raise InputError(
                 f"document {done + lengths.argmax():,} (counting from 0) is longer than the limit "

@@ -15,7 +15,7 @@ from ritz.storage.readers.numpy_files import read_npy, read_npz
 from ritz.storage.readers.text import decoded
 from ritz.storage.sources import Ordered, Source
 
-FORMATS = "Matrix Market (.mtx), SciPy .npz, NumPy .npy and svmlight/LIBSVM"
+FORMATS = "Matrix Market (.mtx), SciPy .npz, NumPy .npy, svmlight/LIBSVM and UCI bag-of-words"
 MOST_FOLDER_FILES = 100
 
 
@@ -79,11 +79,13 @@ def _reader_for(file: BinaryIO) -> Callable[[BinaryIO], Source] | None:
         return read_npz
 
     # These load Arrow and numba, which the binary formats do not need.
-    from ritz.storage.readers import matrix_market, svmlight
+    from ritz.storage.readers import bag_of_words, matrix_market, svmlight
 
     opening = next(decoded(file))
     if matrix_market.BANNER.match(opening):
         return matrix_market.read_matrix_market
+    if bag_of_words.OPENING.match(opening):
+        return bag_of_words.read_bag_of_words
     if svmlight.OPENING.match(opening):
         return svmlight.read_svmlight
     return None

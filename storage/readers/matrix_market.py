@@ -49,10 +49,13 @@ def read_matrix_market(file: BinaryIO) -> Scattered:
     for chunk in chain([first], chunks):
         if size_line := _DATA_LINE.search(chunk.text):
             header = _header(keywords, chunk, size_line)
-            rest = Chunk(chunk.text[size_line.end() :], chunk.line_at(size_line.end()))
-            batches = _entries(header, chain([rest], chunks))
-            return Scattered(header.shape, regrouped(batches, join_entries))
+            return read_entries(header, chain([chunk.after(size_line.end())], chunks))
     raise InputError("the file ends before the line that gives the matrix's size")
+
+
+def read_entries(header: Header, chunks: Iterator[Chunk]) -> Scattered:
+    """`chunks` begins after the header."""
+    return Scattered(header.shape, regrouped(_entries(header, chunks), join_entries))
 
 
 def _keywords(chunk: Chunk) -> list[str]:

@@ -29,6 +29,9 @@ class Chunk(NamedTuple):
     def line_at(self, offset: int) -> int:
         return self.first_line + self.text.count(b"\n", 0, offset)
 
+    def after(self, offset: int) -> "Chunk":
+        return Chunk(self.text[offset:], self.line_at(offset))
+
     def fault(self, offset: int, problem: str) -> InputError:
         """An error that names and quotes the line which begins at `offset`."""
         line = self.text[offset : offset + 61].partition(b"\n")[0]

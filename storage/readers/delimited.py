@@ -1,0 +1,117 @@
+"""CSV, TSV and their kin. Arrow parses the rows; every cell stays a string."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ritz.storage.readers.cells import byte_lengths
+from ritz.storage.readers.charsets import LONGEST_DOCUMENT, check_utf8
+from ritz.storage.readers.columns import SAMPLE_ROWS, Rows, Table
+from ritz.storage.readers.dialects import Dialect
+from ritz.storage.readers.layouts import Expected, Layout, find_layout
+from ritz.storage.readers.text import CHUNK_BYTES, Chunk, parse_in_order
+
+_RUN_OF_SPACES = re.compile(rb"[ \t]+")
+_EDGE_SPACE = re.compile(rb"^\t|\t$", re.MULTILINE)
+
+
+def delimited_table(chunks: Iterator[Chunk], expected: Expected, suffix: str) -> Table:
+    """`chunks` begins with one that is not blank."""
+    first = next(chunks)
+    check_utf8(first)
+    chunks = chain([first], chunks)
+    if expected.spaces and _is_spaced(first.text):
+        first = _spaces_as_tabs(first)
+        chunks = map(_spaces_as_tabs, chunks)
+    layout = find_layout(first, expected, suffix)
+
+    def read(positions: list[int]) -> Iterator[Rows]:
+        body = next(chunks).after(layout.offset)
+        parts = _whole_records(chain([body], chunks), layout.dialect)
+        return parse_in_order(partial(_parse, layout, positions), parts)
+
+    return Table(layout.names, layout.sample, read, layout.has_header)
+
+
+def _is_spaced(text: bytes) -> bool:
+    """Whether spaces separate the fields, as opposed to lying within some of them."""
+    lines = [line for line in text.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS] if line.strip()]
+    if any(all(delimiter in line for line in lines[-2:]) for delimiter in (b",", b";")):
+        return False
+    return b"\t" not in lines[-1] or len({len(line.split()) for line in lines}) == 1
+
+
+def _spaces_as_tabs(chunk: Chunk) -> Chunk:
+    return chunk._replace(text=_EDGE_SPACE.sub(b"", _RUN_OF_SPACES.sub(b"\t", chunk.text)))
+
+
+def _whole_records(chunks: Iterator[Chunk], dialect: Dialect) -> Iterator[Chunk]:
+    """Cut again, so that no chunk ends between quotes."""
+    for chunk in chunks:
+        while (end := dialect.well_formed(chunk.text)) < len(chunk.text):
+            if not dialect.is_open(chunk.text, end):
+                break
+            if end:
+                yield Chunk(chunk.text[:end], chunk.first_line)
+                chunk = chunk.after(end)
+            if len(chunk.text) > LONGEST_DOCUMENT:
+                raise chunk.fault(0, f"a quote is not closed within {LONGEST_DOCUMENT:,} bytes")
+            # Doubling keeps the repeated search linear.
+            more = [part.text for part in islice(chunks, len(chunk.text) // CHUNK_BYTES + 1)]
+            if not more:
+                break
+            chunk = chunk._replace(text=b"".join([chunk.text, *more]))
+        if chunk.text:
+            yield chunk
+
+
+def _parse(layout: Layout, positions: list[int], chunk: Chunk) -> Rows:
+    check_utf8(chunk)
+    dialect = layout.dialect.for_text(chunk.text)
+    if (end := dialect.well_formed(chunk.text)) < len(chunk.text):
+        raise chunk.fault(
+            end, 'a quoted field is not closed properly; write a quote inside it as ""'
+        )
+    place = partial(_place, dialect, chunk)
+    names = [str(at) for at in range(len(layout.names))]
+    # Arrow would end a row at a lone carriage return, and it refuses blank rows of another width.
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(chunk.text.replace(b"\r", b" ")),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(chunk.text) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter.decode(), quote_char='"' if dialect.quotes else False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        columns = [pc.ascii_trim_whitespace(column.combine_chunks()) for column in table.columns]
+        filled = np.any([byte_lengths(column) for column in columns], axis=0)
+        if filled.all():
+            return Rows([columns[at] for at in positions], place)
+    rows = list(_even_rows(dialect, chunk, len(names)))
+    return Rows([pa.array([row[at] for row in rows], pa.string()) for at in positions], place)
+
+
+def _even_rows(dialect: Dialect, chunk: Chunk, width: int) -> Iterator[list[str]]:
+    for record in dialect.records(chunk.text):
+        if len(record.cells) < width or any(record.cells[width:]):
+            raise chunk.fault(
+                record.start,
+                f"expected {width} fields separated by {dialect.delimiter.decode()!r}, not "
+                f"{len(record.cells)} (put quotes around a field that holds the separator)",
+            )
+        yield record.cells
+
+
+def _place(dialect: Dialect, chunk: Chunk, row: int) -> str:
+    record = next(islice(dialect.records(chunk.text), row, None))
+    return f"line {chunk.line_at(record.start)}"

@@ -1,0 +1,72 @@
+"""Where the records of a delimited file begin and end.
+
+Arrow does not say which line a row came from, and it takes an unclosed quote without complaint.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+_INSIDE_QUOTES = rb'[^"]*+(?:""[^"]*+)*+'
+
+
+class Record(NamedTuple):
+    start: int
+    stop: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: bytes
+    quotes: bool = True
+
+    @cached_property
+    def _field(self) -> bytes:
+        bare = rb"[^%b\n]*+" % re.escape(self.delimiter)
+        return rb'(?:"%b" *+|(?!")%b)' % (_INSIDE_QUOTES, bare) if self.quotes else bare
+
+    @cached_property
+    def _leading_fields(self) -> bytes:
+        return rb"(?:%b%b)*+" % (self._field, re.escape(self.delimiter))
+
+    def well_formed(self, text: bytes) -> int:
+        """The length of the whole, properly quoted records with which `text` begins."""
+        if not self.quotes or b'"' not in text:
+            return len(text)
+        fields = re.match(rb"(?:%b[%b\n])*+" % (self._field, re.escape(self.delimiter)), text)
+        if fields and fields.end() == len(text):
+            return len(text)
+        return max((record.stop for record in self._records(text)), default=0)
+
+    def is_open(self, text: bytes, start: int) -> bool:
+        """Whether the record at `start` is still between quotes when `text` ends."""
+        pattern = re.compile(rb'%b"%b' % (self._leading_fields, _INSIDE_QUOTES))
+        return pattern.fullmatch(text, start) is not None
+
+    def for_text(self, text: bytes) -> "Dialect":
+        """Many TSV writers quote nothing, so quotes that cannot be quoting are text."""
+        is_bare = self.delimiter == b"\t" and self.well_formed(text) < len(text)
+        return replace(self, quotes=False) if is_bare else self
+
+    def records(self, text: bytes) -> Iterator[Record]:
+        """Those that are not blank, up to the first that is badly quoted."""
+        for record in self._records(text):
+            # In a single column, "" is how writers keep an empty value from being a blank line.
+            if any(record.cells) or text[record.start : record.stop] == b'""\n':
+                yield record
+
+    def _records(self, text: bytes) -> Iterator[Record]:
+        pattern = re.compile(rb"(%b)([%b\n])" % (self._field, re.escape(self.delimiter)))
+        start = at = 0
+        cells: list[str] = []
+        while field := pattern.match(text, at):
+            cell, at = field[1], field.end()
+            if self.quotes and cell.startswith(b'"'):
+                cell = cell.rstrip()[1:-1].replace(b'""', b'"')
+            cells.append(cell.strip().replace(b"\r", b" ").decode(errors="replace"))
+            if field[2] == b"\n":
+                yield Record(start, at, cells)
+                start, cells = at, []
