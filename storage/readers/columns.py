@@ -1,7 +1,7 @@
 """What every kind of table offers, and how its columns are chosen by name or position."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ritz.storage.errors import InputError
@@ -9,6 +9,7 @@ from ritz.storage.readers.locations import listed
 
 SAMPLE_ROWS = 200
 BATCH_ROWS = 2**10
+RUN_CHARACTERS = 2**20
 
 Cells: TypeAlias = Any
 """An Arrow array, or a list of Python values where the types may vary."""
@@ -29,12 +30,33 @@ class Table(NamedTuple):
     read: Callable[[list[int]], Iterator[Rows]]
     """The columns at these positions, in bounded batches. Call it once."""
     has_header: bool = True
-    index: int | None = None
+    index_column: int | None = None
     """The position of a pandas index that is not the default one."""
 
 
 def counting_from(first: int, noun: str = "row") -> Place:
     return lambda row: f"{noun} {first + row:,} (counting from 0)"
+
+
+def runs(items: Iterable[Any]) -> Iterator[list[Any]]:
+    """Consecutive Python objects, in lists that are bounded in length and in the text they hold."""
+    run: list[Any] = []
+    size = 0
+    for item in items:
+        run.append(item)
+        size += len(item) if isinstance(item, str | bytes) else _characters(item)
+        if size >= RUN_CHARACTERS or len(run) == BATCH_ROWS:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
+
+
+def _characters(row: object) -> int:
+    cells = (
+        row.values() if isinstance(row, Mapping) else row if isinstance(row, tuple | list) else ()
+    )
+    return sum(len(cell) for cell in cells if isinstance(cell, str | bytes))
 
 
 def plain(name: object) -> str:

@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin. Arrow parses the rows; every cell stays a string."""
+"""CSV, TSV and their kin. Every cell stays a string."""
 
 import re
 from collections.abc import Iterator
@@ -81,8 +81,8 @@ def _parse(layout: Layout, positions: list[int], chunk: Chunk) -> Rows:
         )
     place = partial(_place, dialect, chunk)
     names = [str(at) for at in range(len(layout.names))]
-    # Arrow would end a row at a lone carriage return, and it refuses blank rows of another width.
     with suppress(pa.ArrowInvalid):
+        # Arrow would end a row at a lone carriage return.
         table = pyarrow.csv.read_csv(
             pa.BufferReader(chunk.text.replace(b"\r", b" ")),
             pyarrow.csv.ReadOptions(
@@ -97,6 +97,7 @@ def _parse(layout: Layout, positions: list[int], chunk: Chunk) -> Rows:
         filled = np.any([byte_lengths(column) for column in columns], axis=0)
         if filled.all():
             return Rows([columns[at] for at in positions], place)
+    # Some row is blank or has another width, and Arrow cannot say which.
     rows = list(_even_rows(dialect, chunk, len(names)))
     return Rows([pa.array([row[at] for row in rows], pa.string()) for at in positions], place)
 

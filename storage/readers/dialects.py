@@ -29,21 +29,20 @@ class Dialect:
         return rb'(?:"%b" *+|(?!")%b)' % (_INSIDE_QUOTES, bare) if self.quotes else bare
 
     @cached_property
-    def _leading_fields(self) -> bytes:
-        return rb"(?:%b%b)*+" % (self._field, re.escape(self.delimiter))
+    def _next_field(self) -> bytes:
+        return re.escape(self.delimiter) + self._field
 
     def well_formed(self, text: bytes) -> int:
         """The length of the whole, properly quoted records with which `text` begins."""
         if not self.quotes or b'"' not in text:
             return len(text)
-        fields = re.match(rb"(?:%b[%b\n])*+" % (self._field, re.escape(self.delimiter)), text)
-        if fields and fields.end() == len(text):
-            return len(text)
-        return max((record.stop for record in self._records(text)), default=0)
+        records = re.match(rb"(?:%b(?:%b)*+\n)*+" % (self._field, self._next_field), text)
+        return records.end() if records else 0
 
     def is_open(self, text: bytes, start: int) -> bool:
         """Whether the record at `start` is still between quotes when `text` ends."""
-        pattern = re.compile(rb'%b"%b' % (self._leading_fields, _INSIDE_QUOTES))
+        closed = self._field + re.escape(self.delimiter)
+        pattern = re.compile(rb'(?:%b)*+"%b' % (closed, _INSIDE_QUOTES))
         return pattern.fullmatch(text, start) is not None
 
     def for_text(self, text: bytes) -> "Dialect":
@@ -53,12 +52,6 @@ class Dialect:
 
     def records(self, text: bytes) -> Iterator[Record]:
         """Those that are not blank, up to the first that is badly quoted."""
-        for record in self._records(text):
-            # In a single column, "" is how writers keep an empty value from being a blank line.
-            if any(record.cells) or text[record.start : record.stop] == b'""\n':
-                yield record
-
-    def _records(self, text: bytes) -> Iterator[Record]:
         pattern = re.compile(rb"(%b)([%b\n])" % (self._field, re.escape(self.delimiter)))
         start = at = 0
         cells: list[str] = []
@@ -68,5 +61,7 @@ class Dialect:
                 cell = cell.rstrip()[1:-1].replace(b'""', b'"')
             cells.append(cell.strip().replace(b"\r", b" ").decode(errors="replace"))
             if field[2] == b"\n":
-                yield Record(start, at, cells)
+                # In a single column, "" is how writers tell an empty value from a blank line.
+                if any(cells) or text[start:at] == b'""\n':
+                    yield Record(start, at, cells)
                 start, cells = at, []

@@ -73,7 +73,7 @@ def _choose(table: Table, options: Options) -> tuple[list[int], int | None, int 
     if id is None:
         id = usual_column(table, ID_NAMES, [*texts, label])
     if id is None:
-        id = table.index
+        id = table.index_column
     if label is None:
         label = usual_column(table, LABEL_NAMES, [*texts, id])
     return texts or [_text_column(table, [id, label])], id, label

@@ -10,12 +10,10 @@ import pyarrow as pa
 from ritz.storage.errors import InputError
 from ritz.storage.readers.arrays import is_instance
 from ritz.storage.readers.cells import as_ids, as_strings
-from ritz.storage.readers.columns import BATCH_ROWS, counting_from
+from ritz.storage.readers.columns import counting_from, runs
 from ritz.storage.readers.document_columns import Documents, Options, table_documents
 from ritz.storage.readers.frames import frame_table
 from ritz.storage.readers.records import records_table
-
-RUN_CHARACTERS = 2**20
 
 
 def object_documents(source: Any, options: Options) -> Iterator[Documents]:
@@ -47,28 +45,20 @@ def _item_documents(items: Iterator[Any], options: Options) -> Iterator[Document
         return
 
 
-def text_documents(items: Iterator[Any], paired: bool, encoding: str | None) -> Iterator[Documents]:
+def text_documents(items: Iterable[Any], paired: bool, encoding: str | None) -> Iterator[Documents]:
+    """`items` are texts, or pairs (id, text)."""
     done = 0
-    while True:
+    for run in runs(items):
         place = counting_from(done, "document")
-        ids: list[Any] = []
-        texts: list[Any] = []
-        size = 0
-        for text in items:
-            if paired:
-                if not isinstance(text, tuple | list) or len(text) != 2:
+        ids = None
+        if paired:
+            for row, pair in enumerate(run):
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
                     raise InputError(
-                        f"{place(len(texts))}: give every document as a string, or every one as "
-                        "a pair (id, text); join lists of words with spaces"
+                        f"{place(row)}: give every document as a string, or every one as a pair "
+                        "(id, text); join lists of words with spaces"
                     )
-                id, text = text
-                ids.append(id)
-            texts.append(text)
-            size += len(text) if isinstance(text, str | bytes) else 0
-            if size >= RUN_CHARACTERS or len(texts) == BATCH_ROWS:
-                break
-        if not texts:
-            return
-        strings = as_strings(texts, place, encoding)
-        yield Documents(strings, as_ids(ids, place, encoding) if paired else None, None)
-        done += len(texts)
+            ids = as_ids([id for id, _ in run], place, encoding)
+        texts = [text for _, text in run] if paired else run
+        yield Documents(as_strings(texts, place, encoding), ids, None)
+        done += len(run)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
@@ -32,9 +33,10 @@ def frame_table(source: Any) -> Table | None:
 
 
 def _has_own_index(frame: Any) -> bool:
-    import pandas
-
-    return frame.index.name is not None or not frame.index.equals(pandas.RangeIndex(len(frame)))
+    """`concat` leaves an unnamed index with repeats, which nobody means as ids."""
+    index = frame.index
+    is_default = index.dtype.kind == "i" and np.array_equal(index, np.arange(len(index)))
+    return index.name is not None or (index.is_unique and not is_default)
 
 
 def _pandas_table(frames: Iterator[Any], with_index: bool) -> Table:
@@ -58,7 +60,7 @@ def _pandas_table(frames: Iterator[Any], with_index: bool) -> Table:
                 done += len(part)
 
     sample = [column(first.iloc[:SAMPLE_ROWS], at).tolist() for at in range(len(names))]
-    return Table(names, sample, read, index=width if with_index else None)
+    return Table(names, sample, read, index_column=width if with_index else None)
 
 
 def _cells(series: Any) -> Cells:
@@ -78,7 +80,7 @@ def _arrow_table(table: Any) -> Table:
             yield Rows(columns, counting_from(first))
 
     sample = [column.to_pylist() for column in table.slice(0, SAMPLE_ROWS).columns]
-    return Table(table.schema.names, sample, read, index=_stored_index(table.schema))
+    return Table(table.schema.names, sample, read, index_column=_stored_index(table.schema))
 
 
 def _stored_index(schema: pa.Schema) -> int | None:

@@ -74,7 +74,7 @@ def _choose(table: Table) -> list[int]:
         for names in (QUERY_NAMES, DOCUMENT_NAMES, GRADE_NAMES, ITERATION_NAMES)
     )
     # A column that is left over may be the grades under another name.
-    unknown = set(range(width)) - {query, document, grade, iteration, table.index}
+    unknown = set(range(width)) - {query, document, grade, iteration, table.index_column}
     if query is None or document is None or (grade is None and unknown):
         raise InputError(
             f"the columns are {listed(table.names, 30)}; name them query, document and grade"

@@ -12,21 +12,20 @@ import pyarrow.json
 
 from ritz.storage.errors import InputError
 from ritz.storage.readers.charsets import check_utf8
-from ritz.storage.readers.columns import BATCH_ROWS, SAMPLE_ROWS, Place, Rows, Table, counting_from
+from ritz.storage.readers.columns import SAMPLE_ROWS, Place, Rows, Table, counting_from, runs
 from ritz.storage.readers.text import Chunk, parse_in_order, quoted
 
 LARGEST_JSON_ARRAY = 2**26
 
 
 def records_table(records: Iterable[Any]) -> Table:
-    records = iter(records)
-    opening = list(islice(records, SAMPLE_ROWS))
-    names, sample = _fields(opening, counting_from(0))
+    batches = runs(records)
+    opening = next(batches, [])
+    names, sample = _fields(opening[:SAMPLE_ROWS], counting_from(0))
 
     def read(positions: list[int]) -> Iterator[Rows]:
-        remaining = chain(opening, records)
         done = 0
-        while batch := list(islice(remaining, BATCH_ROWS)):
+        for batch in chain([opening], batches):
             yield _rows(batch, [names[at] for at in positions], counting_from(done))
             done += len(batch)
 
@@ -52,6 +51,8 @@ def json_table(chunks: Iterator[Chunk]) -> Table:
 def _fields(records: list[Any], place: Place) -> tuple[list[Any], list[list[Any]]]:
     _check_objects(records, place)
     names = list(dict.fromkeys(chain.from_iterable(records)))
+    if records and not names:
+        raise InputError(f'{place(0)}: there are no fields; expected some, as in {{"text": "..."}}')
     return names, _rows(records, names, place).columns
 
 
@@ -77,7 +78,7 @@ def _type_of(values: list[Any]) -> pa.DataType:
 def _parse(schema: pa.Schema, names: list[str], chunk: Chunk) -> Rows:
     check_utf8(chunk)
     place = partial(_place, chunk)
-    # Arrow takes a chunk that begins with a bare null for an object, or crashes on it.
+    # Arrow cannot be trusted with a chunk that begins with anything but an object.
     if chunk.text.startswith(b"{"):
         with suppress(pa.ArrowInvalid):
             table = pyarrow.json.read_json(
