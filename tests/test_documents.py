@@ -227,6 +227,14 @@ def test_a_tar_cut_between_files_is_refused(saved, tmp_path):
         read(saved("cut.tar", (tmp_path / "a.tar").read_bytes()[:1024]))
 
 
+def test_a_zip_with_a_part_missing_is_refused(saved, tmp_path):
+    folder = saved("folder/a", "text").parent
+    shutil.make_archive(folder, "zip", folder)
+    whole = (tmp_path / "folder.zip").read_bytes()
+    with pytest.raises(InputError, match="damaged"):
+        read(saved("cut.zip", whole[:10] + whole[20:]))
+
+
 def test_folders_of_tables(saved):
     saved("shards/README.md", "About")
     saved("shards/0.jsonl", JSON_LINES)

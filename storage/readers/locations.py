@@ -100,6 +100,16 @@ def decompressed(file: Any) -> Iterator[BinaryIO]:
             raise InputError(f"the file is damaged or cut short ({error})") from error
 
 
+def open_zip(file: BinaryIO) -> zipfile.ZipFile:
+    try:
+        archive = zipfile.ZipFile(file)
+    except (NotImplementedError, UnicodeError) as error:
+        raise InputError(f"the file is damaged ({error})") from error
+    if any(member.header_offset < 0 for member in archive.infolist()):
+        raise InputError("the file is damaged: part of the archive is missing")
+    return archive
+
+
 def _is_bad_compression(error: OSError) -> bool:
     """bz2 raises a bare OSError, which must not be confused with a failing disk or network."""
     return type(error).__name__ == "BadGzipFile" or error.args == ("Invalid data stream",)

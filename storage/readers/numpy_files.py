@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 
 from ritz.storage.errors import InputError
 from ritz.storage.readers.arrays import read_array
+from ritz.storage.readers.locations import open_zip
 from ritz.storage.readers.pieces import from_columns, from_compressed, from_coordinates, from_dense
 from ritz.storage.sources import Array, Source, check_shape, stored_dtype
 
@@ -87,9 +88,7 @@ def read_npy(file: IO[bytes], *, mappable: bool = False) -> Source:
 
 def read_npz(file: BinaryIO) -> Source:
     with _as_damage():
-        archive = zipfile.ZipFile(file)
-        if any(member.header_offset < 0 for member in archive.infolist()):
-            raise InputError("the file is damaged: part of the archive is missing")
+        archive = open_zip(file)
         names = archive.namelist()
         if "format.npy" in names:
             return _read_sparse(archive, file)

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.locations import ZIP_MAGIC, Location, decompressed, opened
+from ritz.storage.readers.locations import ZIP_MAGIC, Location, decompressed, open_zip, opened
 
 LARGEST_UNPACKED_TAR = 2**36
 
@@ -60,7 +60,7 @@ def archive_members(file: BinaryIO) -> Iterator[list[Member] | None]:
     opening = file.read(512)
     file.seek(0)
     if opening.startswith(ZIP_MAGIC):
-        with zipfile.ZipFile(file) as archive:
+        with open_zip(file) as archive:
             if {"[Content_Types].xml", "META-INF/manifest.xml"} & set(archive.namelist()):
                 raise InputError("it is an office document; save it as plain text or CSV")
             entries = (entry for entry in archive.infolist() if not entry.is_dir())
@@ -94,7 +94,7 @@ def _normal(path: str) -> str:
 def _unzipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[BinaryIO]:
     try:
         member = archive.open(entry)
-    except RuntimeError as error:
+    except (RuntimeError, UnicodeError) as error:
         raise InputError(f"it cannot be unzipped ({error}); unpack the archive first") from error
     with member, decompressed(member) as file:
         yield file
