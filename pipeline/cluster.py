@@ -33,6 +33,10 @@ _KEYS: dict[str, type | tuple[type, ...]] = {
     "timeout": (int, float, str),
 }
 _LOOPBACK = "127.0.0.1"
+_MAIN_GUARD = (
+    " Each worker process imports your script, so a script must start the cluster under "
+    '`if __name__ == "__main__":`'
+)
 
 
 @contextmanager
@@ -110,7 +114,8 @@ def _start(spec: dict[str, Any], path: str) -> Any:
     try:
         return kind(*spec.get("args", []), **_on_loopback(kind, spec.get("kwargs", {})))
     except Exception as error:  # Each kind of cluster fails in ways of its own.
-        raise ClusterError(f"the {name} of {path} did not start: {error}") from error
+        hint = _MAIN_GUARD * ("Nanny failed" in str(error))
+        raise ClusterError(f"the {name} of {path} did not start: {error}{hint}") from error
 
 
 def _on_loopback(kind: Any, options: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ritz.storage.errors import StoreError
+from ritz.storage.errors import InputError, StoreError
 from ritz.storage.folders import Folder, RemoteFolder, sync_path
 from ritz.storage.locks import try_lock
 from ritz.storage.store import ROOT, read_header, staging_folder
@@ -14,6 +14,8 @@ from ritz.storage.store import ROOT, read_header, staging_folder
 def committing(target: Folder, overwrite: bool) -> Iterator[Folder]:
     """Yield a folder to write a store in. It becomes `target` if the block succeeds."""
     target = target.resolved()
+    if isinstance(target, RemoteFolder) and "://" not in target.parent.url:
+        raise InputError(f"a store cannot take a whole bucket; name one, like {target}/a.zarr")
     staging = staging_folder(target)
     release = try_lock(target)
     if release is None:

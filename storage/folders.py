@@ -22,6 +22,8 @@ def folder_at(location: Location) -> "Folder":
         return LocalFolder(os.path.abspath(os.path.expanduser(text)))
     if set(text) & set("*?["):  # fsspec would expand them, also when deleting.
         raise InputError(f"{text}: a store's URL cannot hold *, ? or [; choose another name")
+    if "://" not in text.rstrip("/"):
+        raise InputError(f"{text} names no place; write a URL like s3://bucket/name")
     return RemoteFolder(text.rstrip("/"))
 
 
@@ -143,43 +145,53 @@ class RemoteFolder(Folder):
             raise StoreError(f"cannot reach {self.url}: {error}") from error
         return files, f"{path}/{name}" if name else path
 
+    @contextmanager
+    def _reaching(self, name: str = "") -> Iterator[tuple[Any, str]]:
+        located = self.locate(name)
+        try:
+            yield located
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # Each service's client fails in ways of its own.
+            raise StoreError(
+                f"cannot reach {self.url} ({error}); check the credentials and the network"
+            ) from error
+
     def exists(self) -> bool:
         return bool(self.names())
 
     def has(self, name: str) -> bool:
-        files, path = self.locate(name)
-        return bool(files.isfile(path))
+        with self._reaching(name) as (files, path):
+            return bool(files.isfile(path))
 
     def names(self) -> list[str]:
-        files, path = self.locate()
-        try:
+        with suppress(FileNotFoundError), self._reaching() as (files, path):
             return [os.path.basename(found.rstrip("/")) for found in files.ls(path, detail=False)]
-        except FileNotFoundError:
-            return []
+        return []
 
     def read(self, name: str) -> bytes:
-        files, path = self.locate(name)
-        return bytes(files.cat_file(path))
+        with self._reaching(name) as (files, path):
+            return bytes(files.cat_file(path))
 
     def read_into(self, name: str, buffer: memoryview, offset: int = 0) -> int:
-        files, path = self.locate(name)
-        with files.open(path, "rb", cache_type="none") as file:
+        with (
+            self._reaching(name) as (files, path),
+            files.open(path, "rb", cache_type="none") as file,
+        ):
             file.seek(offset)
             file.readinto(buffer)
             return int(file.size)
 
     def write(self, name: str, *parts: bytes | memoryview) -> None:
-        files, path = self.locate(name)
-        files.pipe_file(path, b"".join(parts))
+        with self._reaching(name) as (files, path):
+            files.pipe_file(path, b"".join(parts))
 
     def delete(self, name: str) -> None:
-        files, path = self.locate(name)
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), self._reaching(name) as (files, path):
             files.rm_file(path)
 
     def remove(self) -> None:
-        files, path = self.locate()
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), self._reaching() as (files, path):
             files.rm(path, recursive=True)
 
     def sync(self) -> None:

@@ -1,7 +1,9 @@
 """Names for a matrix's rows and columns: text or numbers, one for each."""
 
-import io
 import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -11,6 +13,9 @@ from ritz.storage.folders import Folder, Location
 from ritz.storage.store import Checksums, Store
 
 NAMES = ("row_labels", "column_labels")
+LABEL_BYTES = 200
+"""Memory for a label of ordinary length while it is loaded."""
+
 _CHUNK_LABELS = 2**18
 
 
@@ -28,7 +33,7 @@ AxisLabels: TypeAlias = tuple[Labels | None, Labels | None]
 def as_labels(given: Any, name: str) -> Labels:
     """Numbers stay numbers; anything else becomes text. A path is a file with a label a line."""
     if isinstance(given, str | os.PathLike):
-        given = _read_lines(given)
+        return _LabelFile(given)
     items = given if hasattr(given, "dtype") else list(given)
     # One long name would make every name of a fixed-width array that long.
     texts = isinstance(items, list) and any(isinstance(item, str) for item in items)
@@ -40,13 +45,49 @@ def as_labels(given: Any, name: str) -> Labels:
     return labels if labels.dtype.kind in "biuf" else labels.astype(np.dtypes.StringDType())
 
 
-def _read_lines(path: Location) -> list[str]:
-    import charset_normalizer
+class _LabelFile:
+    """The lines of a text file, blank ones aside. It is read a slice at a time."""
 
-    text = charset_normalizer.from_path(os.path.expanduser(path)).best()
-    if text is None:
-        raise InputError(f"{path} is not text; save the labels as UTF-8, one a line")
-    return [line for line in map(str.strip, io.StringIO(str(text), newline=None)) if line]
+    dtype = np.dtypes.StringDType()
+
+    def __init__(self, path: Location) -> None:
+        self._path = os.path.expanduser(path)
+        if os.path.exists(self._path) and not os.path.isfile(self._path):
+            raise InputError(f"{path} is not a file; save the labels to one, a label a line")
+        try:
+            self._encoding = _encoding_of(self._path)
+            self.shape = (sum(1 for _ in self._lines()),)
+        except (UnicodeError, InputError):
+            raise InputError(f"{path} is not text; save the labels as UTF-8, one a line") from None
+        self._rest, self._at = self._lines(), 0
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, selection: Any) -> Any:
+        (span,) = np.index_exp[selection]
+        start, stop, _ = span.indices(len(self))
+        if start < self._at:
+            self._rest, self._at = self._lines(), 0
+        lines, self._at = islice(self._rest, start - self._at, stop - self._at), stop
+        return np.array(list(lines), self.dtype)
+
+    def _lines(self) -> Iterator[str]:
+        with open(self._path, encoding=self._encoding) as file:
+            yield from filter(None, map(str.strip, file))
+
+
+def _encoding_of(path: str) -> str:
+    """Judge by the first part that is not plain ASCII, since the whole may not fit in memory."""
+    from ritz.storage.readers.charsets import SAMPLE_BYTES, encoding_of
+
+    with open(path, "rb") as file:
+        parts = iter(partial(file.read, SAMPLE_BYTES), b"")
+        sample = next((part for part in parts if not part.isascii() or b"\0" in part), b"")
+        if b"\0" not in sample:  # The cut may have split a character.
+            sample += file.readline(SAMPLE_BYTES)
+    encoding = encoding_of(sample)
+    return "utf-8-sig" if encoding == "utf-8" else encoding
 
 
 def check_labels(labels: AxisLabels, shape: tuple[int, int]) -> None:

@@ -46,12 +46,12 @@ def release_spares() -> None:
 
 
 def _map(size: int) -> mmap.mmap:
-    if not hasattr(mmap, "MADV_HUGEPAGE"):
+    if not hasattr(mmap, "MAP_PRIVATE"):
         return mmap.mmap(-1, size + _HUGE_PAGE)
-    region = mmap.mmap(-1, size + _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    region = mmap.mmap(-1, size + _HUGE_PAGE, flags=mmap.MAP_PRIVATE)  # Or forks would share it.
     # Kernels jump around panels, and huge pages save them most address translations.
     skip = -address_of(np.frombuffer(region, np.uint8)) % _HUGE_PAGE
-    with suppress(OSError):  # A Linux kernel built without them.
+    with suppress(OSError, AttributeError):  # A system without them.
         region.madvise(mmap.MADV_HUGEPAGE, skip, size)
     return region
 

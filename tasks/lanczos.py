@@ -32,6 +32,15 @@ _STAGE_SPAN = 1e3
 _BUNCH = 30
 """Ritz values within this many residuals of each other may stand for more than they are."""
 
+_PATIENCE = 200
+"""After each so many steps of a stage, its basis may hold as many more vectors."""
+
+_GROWN_LIMIT = 960
+"""The eigenproblem of a basis this large still fits in the memory allowed for the libraries."""
+
+_PLATEAU_STEPS = 64
+"""How long a stage may go on looking for a lone value just above a plateau."""
+
 
 class NeedsMorePrecision(Exception):
     """The wanted values span more than float32 can resolve."""
@@ -87,7 +96,8 @@ class Lanczos:
         """Return the k leading eigenvectors and eigenvalues."""
         while True:
             self._step(state)
-            full = len(state.projection) >= self.basis_limit and self._restart_saves_room(state)
+            limit = self._limit(state)
+            full = len(state.projection) >= limit and self._restart_saves_room(state)
             if full or not state.block or state.steps >= state.next_check:
                 ritz = self._rayleigh_ritz(state)
                 if not state.block or (ritz.excess <= 1 and state.steps >= _FEWEST_STEPS):
@@ -96,7 +106,7 @@ class Lanczos:
                         return state.locked, state.locked_values
                 else:
                     remaining = self._schedule_check(state, ritz.excess)
-                    spare = (self.basis_limit - len(state.projection)) / self.space.width
+                    spare = (limit - len(state.projection)) / self.space.width
                     if full and remaining > spare + _GRACE_STEPS:
                         self._restart(state, ritz)
             self.after_step(state)
@@ -151,6 +161,11 @@ class Lanczos:
         excess = float((residuals[:wanted] / np.maximum(allowed, 1e-300)).max())
         if final and state.block and excess <= 1:
             final = not self._bunched(values[:wanted], residuals[:wanted] + rounding, cutoff)
+            plateau = np.abs(values - values[wanted - 1]) <= allowed[-1]
+            if final and plateau.sum() >= self.space.width and state.steps < _PLATEAU_STEPS:
+                # A vector that hides among a plateau's adds only its small share to a residual.
+                strict = max(allowed[-1] * np.sqrt(self.space.width / self.space.rows), rounding)
+                excess = max(excess, float(residuals[plateau].max() / max(strict, 1e-300)))
         return _Ritz(values, vectors, residuals, wanted, excess, final)
 
     def _bunched(self, values: Array, errors: Array, cutoff: float) -> bool:
@@ -173,6 +188,11 @@ class Lanczos:
         state.locked, state.basis, state.block = [], [], []  # The caller may still hold `state`.
         return Krylov(self.space.mix(panels, weights[:, order]), values[order])
 
+    def _limit(self, state: Krylov) -> int:
+        """A bunch that restarts cut in two barely converges, so a slow stage gets more room."""
+        grown = self.basis_limit + state.steps // _PATIENCE * _PATIENCE
+        return max(self.basis_limit, min(grown, _GROWN_LIMIT))
+
     def _restart_saves_room(self, state: Krylov) -> bool:
         """Close to filling the space, going on to the end is both exact and cheaper."""
         used = len(state.locked_values) + len(state.projection)
@@ -180,7 +200,9 @@ class Lanczos:
 
     def _restart(self, state: Krylov, ritz: _Ritz) -> None:
         keep = kept_at_restart(
-            max(self.k - len(state.locked_values), ritz.wanted), self.basis_limit, self.space.width
+            max(self.k - len(state.locked_values), ritz.wanted),
+            self._limit(state),
+            self.space.width,
         )
         state.basis = self.space.mix(state.basis, ritz.vectors[:, :keep])
         state.projection = np.diag(ritz.values[:keep])

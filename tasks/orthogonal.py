@@ -72,6 +72,8 @@ def extend(
         squares = gram.diagonal()
         dead = (squares * (remainder * remainder).sum(axis=1) <= negligible) & (squares < collapsed)
         collapsed = 0 if dead.any() else 1 / _SAFE_GROWTH**2
+        # Where rows are empty, rounding cannot leave the basis's span, and each sweep adds more.
+        negligible *= 4
         if not collapsed:
             remainder[dead] = 0
             refill = np.vstack([np.diag(~dead), np.diag(dead)]).astype(float)

@@ -91,7 +91,10 @@ def make_plan(
         needed = working(WIDTHS[0], 8, 1, 1) + projected(WIDTHS[0]) + LIBRARY_BYTES
         remedy = "raise `memory`" + " or lower k" * (projected(WIDTHS[0]) > needed / 4)
         if machines.workers:
-            remedy += f". A worker gives ritz at most {SAFE_SHARE:.0%} of its own memory limit"
+            remedy += (
+                f". A worker gives ritz at most {SAFE_SHARE:.0%} of its own `memory_limit`, so "
+                f"that must be {format_bytes(needed * 1.01 / SAFE_SHARE)} or more"
+            )
         raise MemoryBudgetError(
             f"k={k} with a short side of {size.columns:,} needs {format_bytes(needed * 1.01)} of "
             f"memory{' in each process' * bool(machines.workers)}, and the budget is "

@@ -4,9 +4,10 @@ A site keeps within its capacity by order of need. Working memory comes first. P
 and go to scratch when there is no room. Partitions get what is left, and are otherwise read again.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -27,6 +28,7 @@ Result = TypeVar("Result")
 READERS = 8
 
 _BYTE = np.dtype(np.uint8)
+_callers = threading.local()
 
 
 class HasFolder(Protocol):
@@ -76,7 +78,7 @@ class Site:
 
         graph = {(name, number): (lane, number) for number in range(len(spans))}
         try:
-            return list(dask.threaded.get(graph, list(graph), num_workers=self.threads))
+            return list(dask.threaded.get(graph, list(graph), pool=_pool(self.threads)))
         except BaseException:
             # Dask leaves the other threads running, and they would write to what is cleaned up.
             stopping.set()
@@ -239,6 +241,13 @@ class Site:
         if size != (piece[1] - piece[0]) * panel.row_bytes + TRAILER:
             raise StoreError(f"the scratch file {folder}/{name} was lost or cut short; run again")
         return into
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """The calling thread's pool. Dask would reuse its own after a fork, with the threads gone."""
+    pools, key = vars(_callers).setdefault("pools", {}), (os.getpid(), threads)
+    pool: ThreadPoolExecutor = pools.get(key) or pools.setdefault(key, ThreadPoolExecutor(threads))
+    return pool
 
 
 def _overlapped(read: Callable[[Any], Result], parts: Sequence[Any]) -> Iterator[Result]:

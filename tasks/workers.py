@@ -83,8 +83,13 @@ class Workers:
 
     def members(self) -> dict[str, int]:
         """Each worker's address and threads. If there are none, wait for one."""
-        while not (found := self._client.nthreads()):
-            wait_for_workers(self._client, 1)
+        try:
+            while self._client.scheduler and not (found := self._client.nthreads()):
+                wait_for_workers(self._client, 1)
+        except OSError as error:
+            raise _lost(error) from error
+        if not self._client.scheduler:
+            raise _lost("the client has no scheduler")
         return dict(sorted(found.items(), key=lambda member: member[::-1]))
 
     def run(
@@ -109,7 +114,7 @@ class Workers:
                 f"workers keep dying in the step {name}; see their logs, or lower `memory`"
             ) from error
         except distributed.client.FutureCancelledError as error:
-            raise ClusterError(f"the cluster was lost ({error.reason}); run again") from error
+            raise _lost(error.reason) from error
         return results
 
     def _submit(self, name: str, calls: dict[str, Callable[[], Any]]) -> list[Any]:
@@ -130,6 +135,10 @@ def wait_for_workers(client: distributed.Client, count: int, timeout: Any = None
             f"{len(client.nthreads())} of {count} workers joined within {seconds:g} s; check that "
             "they start and can reach the scheduler, or allow a longer `timeout`"
         ) from None
+
+
+def _lost(reason: object) -> ClusterError:
+    return ClusterError(f"the cluster was lost ({reason}); run again")
 
 
 def _finished(futures: list[Any]) -> bool:

@@ -25,6 +25,7 @@ from helpers import (
 import ritz
 from ritz.pipeline.cluster import _on_loopback
 from ritz.tasks import workers
+from ritz.tasks.plan import Machines, Size, make_plan
 
 VALUES = decaying(30_000)
 MATRIX = sparse_with_spectrum(VALUES, 50_000)
@@ -262,3 +263,26 @@ def test_an_address_where_no_scheduler_answers_is_named():
             ritz.cluster(address),
         ):
             pass
+
+
+@pytest.mark.parametrize("closed", ["client", "cluster"])
+def test_a_cluster_lost_between_steps_is_named(closed):
+    options = {"n_workers": 1, "processes": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as own:
+        team = workers.Workers(own, None)
+        (own if closed == "client" else cluster).close()
+        with pytest.raises(ritz.ClusterError, match="the cluster was lost"):
+            team.members()
+
+
+def test_a_script_without_a_main_guard_is_told_so(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"import ritz\nwith ritz.cluster({str(CLUSTER_FILE)!r}): pass")
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert 'under `if __name__ == "__main__":`' in run.stderr.splitlines()[-1]
+
+
+def test_workers_that_are_too_small_are_told_the_limit_they_need():
+    machines = Machines(capacity=-(10**8), threads=1, driver_capacity=10**9, workers=2)
+    with pytest.raises(ritz.MemoryBudgetError, match=r"`memory_limit`, so that must be 7.* MB"):
+        make_plan(Size(1000, 0, 0), 5, np.dtype(np.float32), machines)

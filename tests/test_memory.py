@@ -4,6 +4,7 @@ import gc
 import re
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -104,6 +105,22 @@ def test_unsorted_entries_are_sorted_through_scratch(calls, tmp_path):
     for found, given in zip(shuffle.joined(pieces), entries, strict=True):
         np.testing.assert_array_equal(found, given[rows.argsort(kind="stable")])
     assert list(tmp_path.iterdir()) == []
+
+
+def test_labels_count_against_the_budget(capacity, tmp_path, monkeypatch):
+    monkeypatch.setattr("ritz.storage.labels._CHUNK_LABELS", 10_000)
+    rows, file = 400_000, tmp_path / "labels.txt"
+    file.write_text("".join(f"document number {row}\n" for row in range(rows)))
+    source = sp.eye_array(rows, 2)
+    ritz.ingest(source, tmp_path / "warm.zarr", row_labels=file)
+    tracemalloc.start()
+    matrix = ritz.ingest(source, tmp_path / "a.zarr", row_labels=file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < file.stat().st_size
+    capacity(60 * 10**6)
+    labels = ritz.svd(matrix, 1).row_labels
+    assert not isinstance(labels, np.ndarray) and labels[-1] == f"document number {rows - 1}"
 
 
 def test_a_refusal_comes_at_once_with_a_figure_that_works(calls, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import s3fs
 import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from helpers import assert_contract, assert_same_matrix, random_matrix, run_ritz
 from moto.server import ThreadedMotoServer
 
@@ -56,7 +57,10 @@ def test_matrix_scratch_and_result_on_s3_with_a_cluster(server, bucket):
     assert json.loads(run.stdout)["workers"] == 2, run.stderr
     result = ritz.open(f"{bucket}/s.zarr")
     assert_contract(MATRIX, result)
-    np.testing.assert_array_equal(zarr.open_group(f"{bucket}/s.zarr", mode="r")["u"][:], result.u)
+    # Given the URL, Zarr would open an HTTP session that it never closes.
+    files = AsyncFileSystemWrapper(server, asynchronous=True)
+    plain = zarr.storage.FsspecStore(files, read_only=True, path=f"{bucket[5:]}/s.zarr")
+    np.testing.assert_array_equal(zarr.open_group(plain, mode="r")["u"][:], result.u)
     assert sorted(folder_at(bucket).names()) == ["a.zarr", "s.zarr"]
 
 
@@ -65,6 +69,21 @@ def test_a_missing_object_is_named(server, bucket):
     server.rm_file(f"{bucket}/a.zarr/partitions/0/values/c.0")
     with pytest.raises(ritz.StoreError, match="partitions/0/values/c.0 is missing"):
         ritz.svd(matrix, 2)
+
+
+def test_a_url_must_name_a_place_inside_a_bucket(bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for url in ("s3://", bucket):
+        with pytest.raises(ritz.InputError, match="like s3://"):
+            ritz.ingest(MATRIX, url)
+    assert os.listdir() == []
+
+
+def test_missing_credentials_are_named(bucket):
+    environment = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    environment |= dict.fromkeys(["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"], os.devnull)
+    run = run_ritz("info", f"{bucket}/a.zarr", env=environment)
+    assert "check the credentials" in run.stderr and "Traceback" not in run.stderr
 
 
 def test_one_writer_at_a_time(bucket):

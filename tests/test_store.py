@@ -137,6 +137,17 @@ def test_labels_reach_the_result(labels, tmp_path):
         assert list(holder.column_labels) == ["x", "y"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("plain", [0, 100_000])
+def test_label_files_are_read_exactly_a_slice_at_a_time(encoding, plain, tmp_path, monkeypatch):
+    monkeypatch.setattr("ritz.storage.labels._CHUNK_LABELS", 30_000)
+    labels = [*(f"row {row}" for row in range(plain)), "µm", "°C", "½", "x²"]  # Also valid Korean.
+    file = tmp_path / "labels.txt"
+    file.write_bytes("\r\n\r\n".join(labels).encode(encoding))
+    matrix = ritz.ingest(np.ones((len(labels), 1)), tmp_path / "a.zarr", row_labels=file)
+    assert matrix.row_labels[:].tolist() == labels
+
+
 def test_the_wrong_number_of_labels_is_refused(tmp_path):
     with pytest.raises(ritz.InputError, match="column_labels has 1 labels.* needs 120"):
         ritz.ingest(MATRIX, tmp_path / "a.zarr", column_labels=["x"])

@@ -1,5 +1,9 @@
 """The accuracy contract, on the inputs that break similar tools."""
 
+import multiprocessing
+import sys
+
+import dask
 import numpy as np
 import pytest
 import scipy.io
@@ -48,6 +52,26 @@ def test_planted_spectra_where_the_basis_cannot_fill_the_space(name):
     values = np.append(values, rest)
     matrix = sparse_with_spectrum(values, 9000)
     assert_contract(matrix, ritz.svd(matrix, k), expected=values)
+
+
+def test_a_lone_value_just_above_a_large_plateau_is_not_skipped():
+    values = np.r_[1.0005, np.ones(50_000), np.linspace(0.9, 0, 50_000)]
+    matrix = sp.diags_array(values, format="csr")
+    assert_contract(matrix, ritz.svd(matrix, 1), expected=values)
+
+
+def test_a_bunch_wider_than_the_basis_converges_at_a_tight_tolerance():
+    values = decaying(5000) ** 0.3
+    values[5:155] = values[5] * (1 + 1e-7 * np.random.default_rng(0).random(150))
+    matrix = sparse_with_spectrum(values, 5000)
+    assert_contract(matrix, ritz.svd(matrix, 10, tol=1e-10, max_passes=1000), 1e-10, values)
+
+
+def test_a_block_that_collapses_again_and_again_is_replaced():
+    """With empty rows, what rounding adds to a dependent column lies in the span as well."""
+    for seed in range(20):
+        matrix = sp.csr_array(random_matrix(124, 124, 0.1, seed) * (np.arange(124) < 78)[:, None])
+        assert_contract(matrix, ritz.svd(matrix, 124, method="lanczos", tol=1e-10), 1e-10)
 
 
 def with_gaps():
@@ -164,6 +188,19 @@ def test_a_seed_repeats_to_the_bit():
     for found, expected in zip(again, first, strict=True):
         np.testing.assert_array_equal(found, expected)
     assert not np.array_equal(other.u, first.u)
+
+
+def top_value(seed):
+    return ritz.svd(sparse_with_spectrum(decaying(60_000), 100_000), 30, seed=seed).s[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_gets_threads_of_its_own():
+    with dask.config.set(num_workers=2):
+        expected = top_value(0)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(top_value, [0]).get(60) == pytest.approx(expected)
 
 
 def test_coordinates_of_rows_are_the_matrix_times_v():
