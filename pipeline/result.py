@@ -92,6 +92,20 @@ class SVD:
         row_labels, column_labels = (read_labels(store, name) for name in NAMES)
         return cls(u, np.asarray(s), vt, report, row_labels, column_labels, store.folder.url)
 
+    @classmethod
+    def describe(cls, store: Store) -> dict[str, Any]:
+        return {"labels": [name for name in NAMES if store.has(name)]} | cls.open(store).summary()
+
+    @classmethod
+    def arrays(cls, stored: "Store | SVD") -> dict[str, Any]:
+        result = cls.open(stored) if isinstance(stored, Store) else stored
+        return {name: getattr(result, name) for name in ("u", "s", "vt", *NAMES)}
+
+    def summary(self) -> dict[str, Any]:
+        """The singular values and the report, as plain values."""
+        figures = {"k": self.k, "s": self.s.tolist(), "residuals": self.report.residuals.tolist()}
+        return figures | self.report.summary()
+
     def save(self, path: Location, overwrite: bool = False) -> None:
         from ritz.storage.writing import write_array
 

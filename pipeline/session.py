@@ -1,6 +1,6 @@
 """What a computation runs with: a budget, scratch space, and threads or a cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +32,7 @@ class Session(ExitStack):
         self, memory: int | str | None, scratch: Location | None, output: Folder | None
     ) -> None:
         super().__init__()
-        asked = parse_budget(memory)
+        self.asked = asked = parse_budget(memory)
         self.root = scratch_root(scratch, output)
         self.threads = local_threads()
         self.capacity = capacity_within(asked or default_budget())
@@ -85,17 +85,24 @@ class Session(ExitStack):
         self, matrix: Matrix, key: str, staging: Folder | None
     ) -> Iterator[tuple[Team, Scratch]]:
         """A team to work on `matrix`, with the scratch folder that a run of this `key` left."""
+        needs = [(matrix.store.folder, ROOT)] if isinstance(matrix, StoredMatrix) else []
+        if self.workers and staging:
+            staging.write(MARKER, b"")
+            needs.append((staging, MARKER))
         with Scratch(self.root, key) as scratch:
-            if self.workers:
-                assert isinstance(matrix, StoredMatrix)
-                needs = [(matrix.store.folder, ROOT), (scratch.folder, MARKER)]
-                if staging:
-                    staging.write(MARKER, b"")
-                    needs.append((staging, MARKER))
-                self.workers.open(scratch.folder, needs)
-            yield (
-                Team(Site(scratch, self.capacity, self.threads, shares=False), self.workers),
-                scratch,
-            )
-            if self.workers and staging:
-                staging.delete(MARKER)
+            yield self._team(scratch, needs), scratch
+        if self.workers and staging:
+            staging.delete(MARKER)
+
+    @contextmanager
+    def team_over(self, folders: Iterable[Folder]) -> Iterator[Team]:
+        """A team to work in stores and in other scratch folders."""
+        needs = [(one, MARKER if one.has(MARKER) else ROOT) for one in folders if self.workers]
+        with Scratch(self.root) as scratch:
+            yield self._team(scratch, needs)
+
+    def _team(self, scratch: Scratch, needs: list[tuple[Folder, str]]) -> Team:
+        if self.workers:
+            self.workers.close()
+            self.workers.open(scratch.folder, [*needs, (scratch.folder, MARKER)])
+        return Team(Site(scratch, self.capacity, self.threads, shares=False), self.workers)

@@ -1,12 +1,13 @@
 """Making, opening, describing, checking and exporting stores."""
 
+import inspect
 import os
-from collections.abc import Callable
 from typing import Any
 
+from ritz.pipeline.kinds import kind_of
 from ritz.pipeline.result import SVD
 from ritz.storage.commit import committing
-from ritz.storage.errors import InputError, StoreError
+from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, LocalFolder, Location, folder_at, replacing
 from ritz.storage.ingest import Resources, as_source, build_matrix
 from ritz.storage.labels import NAMES, as_labels
@@ -16,8 +17,6 @@ from ritz.storage.scratch import Scratch
 from ritz.storage.store import Store, find_root, open_store
 from ritz.tasks.memory import capacity_within, default_budget, parse_budget
 from ritz.tasks.threads import local_threads
-
-_KINDS: dict[str, Callable[[Store], Matrix | SVD]] = {"matrix": StoredMatrix.open, "svd": SVD.open}
 
 
 def ingest(
@@ -54,46 +53,43 @@ def ingest(
     return StoredMatrix.open(open_store(path))
 
 
-def open(path: Location) -> Any:
-    """Open any store: a `Matrix` or an `SVD`. Its arrays are read when they are used."""
-    return _opened(open_store(path))
+def open(path: Location, **options: Any) -> Any:
+    """Open any store: a matrix, an SVD or a model. Its arrays are read when they are used.
+
+    Models take the options `memory` and `scratch`, and an LSA model its own `tokenizer`.
+    """
+    store = open_store(path)
+    opener = kind_of(store).open
+    if wrong := options.keys() - inspect.signature(opener).parameters.keys():
+        raise InputError(
+            f"{store.folder} is of the kind {store.kind!r}, which has no `{min(wrong)}`"
+        )
+    return opener(store, **options)
 
 
 def info(path: Any) -> dict[str, Any]:
     """Describe a store from its header, as plain values."""
     store = open_store(_location(path))
-    opened = _opened(store)
-    described = {"path": store.folder.url, "kind": store.kind, "version": store.header["version"]}
-    described |= {
-        "shape": list(opened.shape),
-        "labels": [name for name in NAMES if store.has(name)],
-    }
-    if isinstance(opened, Matrix):
-        sizes = {"partitions": len(opened.table), "bytes": int(opened.partition_bytes.sum())}
-        return described | {"nnz": opened.nnz, "dtype": opened.dtype.name} | sizes
-    return described | describe_result(opened)
-
-
-def describe_result(result: SVD) -> dict[str, Any]:
-    figures = {"k": result.k, "s": result.s.tolist(), "residuals": result.report.residuals.tolist()}
-    return figures | result.report.summary()
+    common = {key: store.header[key] for key in ("kind", "version", "shape")}
+    return {"path": store.folder.url} | common | kind_of(store).describe(store)
 
 
 def verify(path: Any) -> None:
     """Read a whole store, and raise `StoreError`, naming the files, if any are damaged."""
     store = open_store(_location(path))
     store.verify()
-    opened = _opened(store)
-    if isinstance(opened, Matrix):
-        for _ in opened.partitions():  # Reading one checks its indices.
+    if store.kind == "matrix":
+        for _ in StoredMatrix.open(store).partitions():  # Reading one checks its indices.
             pass
 
 
 def export(store: Any, path: Location, *, overwrite: bool = False) -> None:
-    """Write a matrix as .mtx, .npz or svmlight, or an SVD as .npz. The suffix chooses."""
+    """Write a matrix as .mtx, .npz or svmlight, by the suffix; the other kinds as .npz."""
     from ritz.storage.exporters import write_arrays, write_matrix
 
-    opened = store if isinstance(store, Matrix | SVD) else open(store)
+    if isinstance(store, str | os.PathLike):
+        store = open_store(store)
+        store = StoredMatrix.open(store) if store.kind == "matrix" else store
     target = folder_at(path)
     if not isinstance(target, LocalFolder):
         raise InputError(f"{target} is a URL; export to a local file, and copy that")
@@ -102,13 +98,18 @@ def export(store: Any, path: Location, *, overwrite: bool = False) -> None:
     if target.exists() and not overwrite:
         raise FileExistsError(f"{target} exists; pass --overwrite (overwrite=True) to replace it")
     with replacing(target.resolved().url) as file:
-        if isinstance(opened, Matrix):
-            labels = None if opened.row_labels is None else opened.row_labels[:]
-            shape, nnz, dtype = opened.shape, opened.nnz, opened.dtype
-            write_matrix(file, target.name, opened.row_blocks, shape, nnz, dtype, labels)
+        if isinstance(store, Matrix):
+            labels = None if store.row_labels is None else store.row_labels[:]
+            shape, nnz, dtype = store.shape, store.nnz, store.dtype
+            write_matrix(file, target.name, store.row_blocks, shape, nnz, dtype, labels)
         else:
-            arrays = {name: getattr(opened, name) for name in ("u", "s", "vt", *NAMES)}
-            write_arrays(file, target.name, {k: v for k, v in arrays.items() if v is not None})
+            found = (kind_of(store) if isinstance(store, Store) else store).arrays(store)
+            arrays: dict[str, Any] = {
+                name: as_labels(array, name) if isinstance(array, list) else array
+                for name, array in found.items()
+                if array is not None
+            }
+            write_arrays(file, target.name, arrays)
         file.flush()
         os.fsync(file.fileno())
 
@@ -116,9 +117,12 @@ def export(store: Any, path: Location, *, overwrite: bool = False) -> None:
 def existing_matrix(source: Any) -> Matrix | None:
     """The matrix that `source` is or names; None if it has yet to be read."""
     if isinstance(source, str | os.PathLike) and _names_store(os.fspath(source)):
-        source = open(source)
+        store = open_store(source)
+        if store.kind != "matrix":
+            raise InputError(f"{store.folder} is of the kind {store.kind!r}; give a matrix instead")
+        return StoredMatrix.open(store)
     if isinstance(source, SVD):
-        raise InputError(f"{source.path or 'the input'} is an SVD; give the matrix instead")
+        raise InputError("the input is an SVD; give the matrix instead")
     return source if isinstance(source, Matrix) else None
 
 
@@ -138,15 +142,7 @@ def _names_store(text: str) -> bool:
 
 
 def _location(store: Any) -> Any:
-    location = getattr(store, "path", None) if isinstance(store, Matrix | SVD) else store
+    location = store if isinstance(store, str | os.PathLike) else getattr(store, "path", None)
     if location is None:
-        raise InputError("this result is only in memory; `save` it, or compute it with `out=`")
+        raise InputError("this is only in memory; `save` it, and give its path")
     return location
-
-
-def _opened(store: Store) -> Matrix | SVD:
-    if store.kind not in _KINDS:
-        raise StoreError(
-            f"{store.folder} is a store of kind {store.kind!r}; upgrade ritz to open it"
-        )
-    return _KINDS[store.kind](store)

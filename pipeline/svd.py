@@ -19,6 +19,7 @@ from ritz.storage.commit import committing
 from ritz.storage.errors import ConvergenceError, InputError, MemoryBudgetError
 from ritz.storage.folders import Folder, Location, folder_at
 from ritz.storage.ingest import PARTITION_ENTRIES
+from ritz.storage.labels import LABEL_BYTES
 from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix
 from ritz.storage.progress import progress
 from ritz.storage.scratch import Scratch
@@ -66,7 +67,7 @@ def svd(
     out: a store to write. An existing one is replaced only with `overwrite`.
     """
     started = time.perf_counter()
-    settings = _checked_settings(k, method, tol, seed, max_passes)
+    settings = checked_settings(k, method, tol, seed, max_passes)
     target = None if out is None else folder_at(out)
     _refuse_replacing_input(matrix, target)
     with (
@@ -78,7 +79,7 @@ def svd(
     return result or SVD.open(open_store(str(target)))
 
 
-def _checked_settings(k: Any, method: str, tol: Any, seed: Any, max_passes: Any) -> Settings:
+def checked_settings(k: Any, method: str, tol: Any, seed: Any, max_passes: Any) -> Settings:
     if method not in METHODS:
         raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
     for name, value, least in (("k", k, 1), ("seed", seed, 0), ("max_passes", max_passes, 1)):
@@ -213,7 +214,8 @@ class _Job:
         if self.staging:
             store(self.staging)
             return None
-        result_bytes = sum(matrix.shape) * signs.nbytes
+        label_count = sum(len(given) for given in labels if given is not None)
+        result_bytes = sum(matrix.shape) * signs.nbytes + label_count * LABEL_BYTES
         if result_bytes <= session.capacity // 2:
             team.here().set_aside(result_bytes)
             u, v = gather_factor(team, left, signs), gather_factor(team, right, signs)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ritz.pipeline.cluster import cluster as cluster
+    from ritz.pipeline.lsa.model import LSA as LSA
     from ritz.pipeline.result import SVD as SVD
     from ritz.pipeline.result import Report as Report
     from ritz.pipeline.stores import export as export
@@ -19,16 +20,23 @@ if TYPE_CHECKING:
     from ritz.storage.errors import MemoryBudgetError as MemoryBudgetError
     from ritz.storage.errors import RitzError as RitzError
     from ritz.storage.errors import StoreError as StoreError
+    from ritz.storage.errors import UnknownWordsWarning as UnknownWordsWarning
     from ritz.storage.matrix import Matrix as Matrix
 
 # Names load on first use, so that `ritz --help` does not wait for numba and Dask.
 _EXPORTS = {
+    "pipeline.cf.model": "Recommender",
     "pipeline.cluster": "cluster",
+    "pipeline.compare": "compare",
+    "pipeline.estimators": "PCA TruncatedSVD",
+    "pipeline.gha": "GHA",
+    "pipeline.lstsq": "lstsq",
+    "pipeline.lsa.model": "LSA",
     "pipeline.result": "SVD Report",
     "pipeline.stores": "export info ingest open verify",
     "pipeline.svd": "svd",
     "storage.errors": "ClusterError ConvergenceError InputError MemoryBudgetError RitzError "
-    "StoreError",
+    "StoreError UnknownIdsWarning UnknownWordsWarning",
     "storage.matrix": "Matrix",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

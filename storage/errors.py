@@ -23,3 +23,15 @@ class ConvergenceError(RitzError, RuntimeError):
 
 class ClusterError(RitzError):
     """The cluster cannot be started, reached or used."""
+
+
+class UnknownWordsWarning(UserWarning):
+    """Some words of a query or a seed list were left out. `words` has them."""
+
+    def __init__(self, message: str, words: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.words = words or []
+
+
+class UnknownIdsWarning(UserWarning):
+    """Some users or items are not in the model, so their answers rest on biases alone."""

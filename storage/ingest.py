@@ -10,14 +10,14 @@ import numpy as np
 from ritz.storage.checks import CheckedEntries, check_finite
 from ritz.storage.errors import MemoryBudgetError
 from ritz.storage.folders import Folder
-from ritz.storage.labels import AxisLabels, check_labels, write_labels
-from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix, write_partition
+from ritz.storage.labels import AxisLabels, check_labels
+from ritz.storage.matrix import Matrix, assemble_matrix, write_partition
 from ritz.storage.partition import Partition, build_partition
 from ritz.storage.progress import progress
 from ritz.storage.scratch import Scratch
 from ritz.storage.shuffle import cut, in_row_order, joined
 from ritz.storage.sources import Entries, Scattered, Source
-from ritz.storage.store import Checksums, open_store
+from ritz.storage.store import Checksums
 from ritz.storage.threads import map_ahead
 
 PARTITION_ROWS = 2**18
@@ -163,18 +163,5 @@ class _Sink:
                 self._checksums |= write_partition(self._folder, self._held.pop())
 
     def finish(self, shape: tuple[int, int], labels: AxisLabels) -> Matrix:
-        table, folder = np.array(self._table, "<i8"), self._folder
-        if folder is None:
-            return MemoryMatrix(shape, self._dtype, self._max_abs, table, self._held, labels)
-        from ritz.storage.writing import seal, write_array, write_group
-
-        checksums = self._checksums | write_group(folder, "partitions")
-        checksums |= write_array(folder, "table", table) | write_labels(folder, labels)
-        fields = {
-            "shape": list(shape),
-            "nnz": sum(row[2] for row in self._table),
-            "dtype": self._dtype.name,
-            "max_abs": self._max_abs,
-        }
-        seal(folder, "matrix", fields, checksums)
-        return StoredMatrix.open(open_store(folder.url))
+        parts = self._table, self._held, self._folder, self._checksums
+        return assemble_matrix(shape, self._dtype, self._max_abs, *parts, labels)

@@ -12,10 +12,10 @@ from crc32c import crc32c
 
 from ritz.storage.chunks import TRAILER, bytes_of
 from ritz.storage.folders import Folder
-from ritz.storage.labels import AxisLabels, Labels, read_labels
+from ritz.storage.labels import NAMES, AxisLabels, Labels, read_labels, write_labels
 from ritz.storage.partition import Partition, empty_partition, strip_starts
 from ritz.storage.sources import Array
-from ritz.storage.store import ROOT, Checksums, Store
+from ritz.storage.store import ROOT, Checksums, Store, open_store
 from ritz.storage.threads import map_ahead
 
 START, STOP, NNZ, RUNS = range(4)
@@ -155,6 +155,17 @@ class StoredMatrix(Matrix):
         dtype = np.dtype(header["dtype"])
         return cls((rows, columns), dtype, header["max_abs"], table, store, checksums)
 
+    @classmethod
+    def describe(cls, store: Store) -> dict[str, Any]:
+        matrix = cls.open(store)
+        return {
+            "labels": [name for name in NAMES if store.has(name)],
+            "nnz": matrix.nnz,
+            "dtype": matrix.dtype.name,
+            "partitions": len(matrix.table),
+            "bytes": int(matrix.partition_bytes.sum()),
+        }
+
     @property
     def path(self) -> str:
         return self.store.folder.url
@@ -214,6 +225,30 @@ def write_partition(folder: Folder, partition: Partition) -> Checksums:
     for name in _CHUNKS:
         checksums |= write_array(folder, f"{group}/{name}", getattr(partition, name))
     return checksums
+
+
+def assemble_matrix(
+    shape: tuple[int, int],
+    dtype: np.dtype[Any],
+    max_abs: float,
+    table_rows: list[tuple[int, int, int, int]],
+    held: list[Partition],
+    folder: Folder | None,
+    written: Checksums,
+    labels: AxisLabels = (None, None),
+) -> Matrix:
+    """A matrix of the `held` partitions or, given a `folder`, of those `written` there."""
+    table = np.array(table_rows, "<i8")
+    if folder is None:
+        return MemoryMatrix(shape, dtype, max_abs, table, held, labels)
+    from ritz.storage.writing import seal, write_array, write_group
+
+    checksums = written | write_group(folder, "partitions")
+    checksums |= write_array(folder, "table", table) | write_labels(folder, labels)
+    nnz = int(table[:, NNZ].sum())
+    fields = {"shape": list(shape), "nnz": nnz, "dtype": dtype.name, "max_abs": max_abs}
+    seal(folder, "matrix", fields, checksums)
+    return StoredMatrix.open(open_store(folder.url))
 
 
 def _chunk_names(start: int) -> list[str]:

@@ -1,0 +1,7 @@
+"""The `ritz cf` commands."""
+
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    pass

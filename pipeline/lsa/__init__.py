@@ -1,0 +1,1 @@
+"""Latent semantic analysis: search and word lists from raw text."""

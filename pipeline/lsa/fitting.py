@@ -1,0 +1,243 @@
+"""Making a collection: counting documents, changing which there are, and factoring the counts."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ritz.pipeline.lsa.collection import Collection, Facts, named
+from ritz.pipeline.lsa.settings import Settings
+from ritz.pipeline.session import Session
+from ritz.pipeline.svd import svd
+from ritz.storage.errors import InputError
+from ritz.storage.labels import as_labels
+from ritz.storage.parts import Part, Workshop
+from ritz.storage.plain import Strings, write_plain
+from ritz.storage.segments import (
+    SEGMENT_DOCUMENTS,
+    Postings,
+    Segment,
+    arrow_ids,
+    rewritten,
+    write_segment,
+)
+from ritz.storage.sources import Array
+from ritz.storage.threads import map_ahead
+from ritz.tasks.cache import Cache
+from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, return_freed_memory
+from ritz.tasks.panels import tiles
+from ritz.tasks.text.analyzer import Analyzer
+from ritz.tasks.text.counting import count_texts, word_totals
+from ritz.tasks.text.terms import BLOCK_TERMS, Terms, weighted_matrix, write_document_vectors
+
+logger = logging.getLogger("ritz")
+
+_SMALL_SEGMENT = 2**17
+"""Postings. Neighbours below this are joined, so that many small additions do not slow search."""
+
+
+@dataclass
+class Counts:
+    """Documents as counts of words: all that a fit needs."""
+
+    segments: list[Segment]
+    words: Any
+    next_id: int
+
+    @classmethod
+    def none(cls) -> "Counts":
+        return cls([], Strings.of([]).to_arrow(), 0)
+
+    @classmethod
+    def of(cls, collection: Collection) -> "Counts":
+        return cls(list(collection.segments), collection.words.to_arrow(), collection.facts.next_id)
+
+    def add_texts(
+        self, session: Session, source: Any, analyzer: Analyzer, reading: dict[str, Any]
+    ) -> None:
+        """Count more documents. They replace those with the same ids."""
+        from ritz.storage.readers.documents import read_documents
+
+        workshop, batches = Workshop(session.root), read_documents(source, **reading)
+        with session.team_over([workshop.folder]) as team:
+            new, self.words = count_texts(
+                team, self._with_ids(batches), analyzer, self.words, workshop
+            )
+        self._append(session, new)
+
+    def add_matrix(self, session: Session, source: Any, vocabulary: Any) -> None:
+        """Take a documents x words matrix as the first counts."""
+        matrix, workshop, new = session.matrix(source), Workshop(session.root), []
+        given = matrix.column_labels if vocabulary is None else as_labels(vocabulary, "vocabulary")
+        words = list(map(str, range(matrix.shape[1]) if given is None else given[:].tolist()))
+        if len(words) != matrix.shape[1]:
+            raise InputError(
+                f"the vocabulary has {len(words):,} words and the matrix {matrix.shape[1]:,} "
+                "columns; rows must be documents, and columns words"
+            )
+        self.words = Strings.of(words).to_arrow()
+        _refuse_repeats(self.words, "the vocabulary repeats", "merge those columns")
+        for block in matrix.row_blocks():
+            if block.data.min(initial=0) < 0:
+                raise InputError("the matrix has negative values; LSA takes counts, `svd` anything")
+            for start, stop in tiles(0, block.shape[0], SEGMENT_DOCUMENTS):
+                ids = np.arange(self.next_id, self.next_id + stop - start)
+                new.append(
+                    write_segment(
+                        workshop, Postings.from_scipy(block[start:stop]), ids=pa.array(ids)
+                    )
+                )
+                self.next_id += stop - start
+        self._append(session, new)
+
+    def remove(self, session: Session, positions: Array) -> None:
+        keep = np.ones(sum(segment.height for segment in self.segments), bool)
+        keep[positions] = False
+        ends = np.cumsum([segment.height for segment in self.segments])
+        workshop, left = Workshop(session.root), []
+        for segment, own in zip(self.segments, np.split(keep, ends), strict=False):
+            if own.any():
+                left.append(
+                    segment if own.all() else rewritten([segment], own, len(self.words), workshop)
+                )
+        self.segments = left
+
+    def _with_ids(self, batches: Iterator[Any]) -> Iterator[Any]:
+        for texts, ids, labels in batches:
+            if ids is None:
+                ids = pa.array(np.arange(self.next_id, self.next_id + len(texts)))
+            # Text ids such as "17" count too, since they name the same documents as integers.
+            numbers = (
+                ids
+                if pa.types.is_integer(ids.type)
+                else ids.filter(pc.match_substring_regex(ids, r"^[0-9]{1,18}$"))
+            )
+            self.next_id = max(self.next_id, (pc.max(numbers.cast(pa.int64())).as_py() or 0) + 1)
+            columns = {"texts": texts, "ids": ids, "labels": labels}
+            yield pa.record_batch({name: one for name, one in columns.items() if one is not None})
+
+    def _append(self, session: Session, new: list[Segment]) -> None:
+        if not new:
+            return
+        old, ids = self.segments, arrow_ids([segment.ids() for segment in self.segments + new])
+        known = sum(segment.height for segment in old)
+        _refuse_repeats(ids[known:], "more than one document has the id", "give each its own")
+        if old:
+            replaced = pc.is_in(ids[:known], ids[known:]).to_numpy(zero_copy_only=False)
+            self.remove(session, np.flatnonzero(replaced))
+        self.segments += new
+        last = self.segments[-2:]
+        height = sum(segment.height for segment in last)
+        if (
+            old
+            and len(last) == 2
+            and height <= SEGMENT_DOCUMENTS
+            and all(one.entries < _SMALL_SEGMENT for one in last)
+        ):
+            self.segments[-2:] = [
+                rewritten(last, np.ones(height, bool), len(self.words), Workshop(session.root))
+            ]
+
+
+def factor(session: Session, counts: Counts, settings: Settings, tokenizer: str) -> Collection:
+    """Choose and weigh the terms, and decompose the matrix. No text is read."""
+    segments = counts.segments
+    documents, entries = sum(one.height for one in segments), sum(one.entries for one in segments)
+    if not documents:
+        raise InputError("there are no documents; a model needs at least one")
+    workshop, spill = (
+        Workshop(session.root),
+        Workshop(session.root) if _spills(session, entries) else None,
+    )
+    folders = [workshop.folder, *{segment.part.store.folder.parent for segment in segments}]
+    try:
+        with session.team_over(folders) as team:
+            totals = word_totals(team, segments, len(counts.words))
+            terms = _write_terms(workshop.new_part(), counts.words, totals, documents, settings)
+            tokens = float(totals[:, 1].sum())
+            del totals
+            matrix = weighted_matrix(
+                team, segments, terms, spill.folder / "matrix.zarr" if spill else None
+            )
+        k = min(settings.k, *matrix.shape)
+        if k < settings.k:
+            logger.info("k is %d: there are %d documents and %d terms", k, *matrix.shape)
+        result = svd(
+            matrix,
+            k,
+            method=settings.method,
+            tol=settings.tol,
+            seed=settings.seed,
+            memory=_memory_left(session, counts, 0 if spill else entries),
+            scratch=session.root.url if session.root else None,
+        )
+    finally:
+        if spill:
+            spill.close()
+    terms = Terms(_write_factors(terms, result), terms.weighting, terms.count)
+    facts = Facts(k, terms.count, tokens, counts.next_id, tokenizer, result.report.summary())
+    del matrix, result
+    with session.team_over(folders) as team:
+        written = write_document_vectors(team, segments, terms, k, session.machines.capacity // 2)
+    return Collection(
+        settings, facts, segments, terms.part.with_files(written), Cache(session.capacity // 2)
+    )
+
+
+def _spills(session: Session, entries: int) -> bool:
+    """Whether the weighted matrix goes to scratch."""
+    spare = session.capacity + LIBRARY_BYTES - SMALLEST_BUDGET
+    return bool(session.workers) or _held_bytes(entries) > spare // 4
+
+
+def _held_bytes(entries: int) -> int:
+    return 14 * entries  # At worst, each entry is a run.
+
+
+def _memory_left(session: Session, counts: Counts, held_entries: int) -> int | None:
+    """The SVD's budget. With none given it looks at what is free, which allows for all we hold."""
+    if session.asked is None:
+        return None
+    pa.default_memory_pool().release_unused()
+    return_freed_memory()
+    arrow_and_pandas = 80 * 10**6
+    held = (
+        _held_bytes(held_entries) + counts.words.nbytes + 16 * len(counts.words) + arrow_and_pandas
+    )
+    return max(session.asked - int(held), SMALLEST_BUDGET)
+
+
+def _write_terms(
+    part: Part, words: Any, totals: Array, documents: int, settings: Settings
+) -> Terms:
+    chosen = settings.choose_terms(totals, documents)
+    columns, weights = np.full(len(totals), -1, np.int32), np.zeros(len(totals), np.float32)
+    columns[chosen] = np.arange(len(chosen))
+    weights[chosen] = settings.weighting.of_words(totals[chosen], documents)
+    arrays = {"columns": columns, "weights": weights, "having": totals[:, 0].astype(np.uint32)}
+    written = write_plain(part.store.folder, words=Strings.from_arrow(words), **arrays)
+    return Terms(part.with_files(written), settings.weighting, len(chosen))
+
+
+def _write_factors(terms: Terms, result: Any) -> Part:
+    folder = terms.part.store.folder
+
+    def write_block(start: int) -> dict[str, int]:
+        vectors = np.ascontiguousarray(result.vt[:, start : start + BLOCK_TERMS].T, np.float32)
+        return write_plain(folder, **{f"terms-{start // BLOCK_TERMS}": vectors})
+
+    written = write_plain(folder, s=result.s, residuals=result.report.residuals)
+    for block in map_ahead(write_block, range(0, terms.count, BLOCK_TERMS), 2):
+        written |= block
+    return terms.part.with_files(written)
+
+
+def _refuse_repeats(values: Any, fault: str, remedy: str) -> None:
+    if pc.count_distinct(values).as_py() < len(values):
+        distinct, counts = pc.value_counts(values).flatten()
+        repeated = [str(value) for value in distinct.filter(pc.greater(counts, 1)).to_pylist()]
+        raise InputError(f"{fault} {named(repeated)}; {remedy}")

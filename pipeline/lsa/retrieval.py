@@ -1,0 +1,184 @@
+"""Searching a collection, and finding the neighbours of words and documents."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ritz.pipeline.lsa.collection import Collection
+from ritz.pipeline.lsa.geometry import Comparison, document_side, unit_rows
+from ritz.storage.errors import InputError
+from ritz.storage.plain import Strings
+from ritz.storage.segments import SEGMENT_DOCUMENTS, Postings
+from ritz.storage.sources import Array
+from ritz.tasks.panels import tiles
+from ritz.tasks.ranking import Block, Index, Ranking, Wanted, top_n
+from ritz.tasks.site import Site
+from ritz.tasks.text.analyzer import Analyzer
+from ritz.tasks.text.weights import bm25_idf, bm25_impacts
+
+MODES = ("blend", "latent", "lexical", "cosine")
+
+_FEEDBACK_DOCUMENTS = 5
+_FEEDBACK_WEIGHT = 4.0
+_LATENT_WEIGHT = 2.0
+_QUERIES_AT_ONCE = 128
+_HITS_AT_ONCE = 2**21
+
+
+class Queries(NamedTuple):
+    postings: Postings
+    """Of the words that the model can use."""
+    unknown: list[str]
+
+
+@dataclass(frozen=True)
+class Retriever:
+    collection: Collection
+    analyzer: Analyzer
+    site: Site
+
+    def parse(self, texts: Sequence[str], terms_only: bool) -> Queries:
+        """At most 16,384 texts. A rare word is known to BM25, but is not a term."""
+        collection = self.collection
+        own, starts, rows, counts = self.analyzer.count(Strings.of(texts).to_arrow())
+        names, number_of = own.to_pylist(), collection.word_numbers.get
+        words = np.array([number_of(name, -1) for name in names], np.int64)
+        known = (words >= 0) & (collection.having[words] > 0)
+        usable = known & (collection.terms.columns[words] >= 0) if terms_only else known
+        unknown = [name for name, use in zip(names, usable.tolist(), strict=True) if not use]
+        if not known.all():
+            lengths = np.diff(starts)
+            entries = known.repeat(lengths)
+            starts = np.append(0, lengths[known].cumsum()).astype(np.uint32)
+            rows, counts = rows[entries], counts[entries]
+        return Queries(
+            Postings(len(texts), words[known].astype(np.uint32), starts, rows, counts), unknown
+        )
+
+    def fold_in(self, postings: Postings) -> Array:
+        return self.collection.terms.fold_in(
+            postings, self.collection.facts.k, self.collection.cache
+        )
+
+    def search(
+        self, texts: Sequence[str], n: int, mode: str, comparison: Comparison, allowed: Array | None
+    ) -> tuple[Ranking, list[str]]:
+        """The hits, and the words that were of no use. `allowed` is a mask over the documents."""
+        if mode not in MODES:
+            raise InputError(f"there is no mode {mode!r}; choose from {', '.join(MODES)}")
+        if mode != "latent" and comparison.measure != "cosine":
+            raise InputError(f"measure={comparison.measure!r} goes with mode='latent' only")
+        n = min(n, int(self.collection.starts[-1]))
+        found, unknown = [Ranking(np.empty((0, n), np.int64), np.empty((0, n), np.float32))], []
+        for start, stop in tiles(0, len(texts), max(min(_QUERIES_AT_ONCE, _HITS_AT_ONCE // n), 1)):
+            postings, unused = self.parse(texts[start:stop], mode in ("latent", "cosine"))
+            unknown += unused
+            if mode == "latent":
+                found.append(self.nearest(comparison, self.fold_in(postings), n, allowed))
+            elif mode == "blend":
+                found.append(self._blend(postings, n, comparison, allowed))
+            else:
+                found.append(self._match(postings, n, mode, allowed))
+        return Ranking(*map(np.vstack, zip(*found, strict=True))), list(dict.fromkeys(unknown))
+
+    def nearest(
+        self, comparison: Comparison, vectors: Array, n: int, allowed: Array | None
+    ) -> Ranking:
+        """The best of the comparison's target for each vector. A distance comes as its negative."""
+        coordinates, starts = comparison.place(vectors), comparison.target.starts
+        block = _only(allowed, starts, comparison.block)
+        candidates, scores = top_n(self.site, starts, block, comparison.aim(coordinates), None, n)
+        if comparison.measure == "euclidean":
+            scores = -np.sqrt(np.maximum((coordinates**2).sum(axis=1, keepdims=True) - scores, 0))
+        candidates[~coordinates.any(axis=1)] = -1
+        return Ranking(candidates, scores)
+
+    def _match(self, postings: Postings, n: int, mode: str, allowed: Array | None) -> Ranking:
+        """Rank by shared words alone: BM25, or the cosine of the weighted vectors."""
+        collection, starts = self.collection, self.collection.starts
+
+        def block(number: int) -> Block:
+            zeros = _ZEROS[: collection.segments[number].height]
+            return Block(None, zeros, zeros, self._index(number, mode))
+
+        if mode == "lexical":
+            wanted = self._bm25_query(postings)
+        else:
+            wanted = _by_query(postings, _unit_weights(collection, postings))
+        return top_n(self.site, starts, _only(allowed, starts, block), None, wanted, n, floor=0)
+
+    def _blend(
+        self, postings: Postings, n: int, comparison: Comparison, allowed: Array | None
+    ) -> Ranking:
+        """BM25, as a share of its best score, plus the cosine to a query moved to its best hits."""
+        collection, starts = self.collection, self.collection.starts
+        leaders, scores = self._match(postings, _FEEDBACK_DOCUMENTS, "lexical", None)
+        best = np.where(scores[:, 0], scores[:, 0], 1)
+        vectors = document_side(collection).rows(np.maximum(leaders, 0).ravel(), collection.facts.k)
+        directions = comparison.place(vectors).reshape(*leaders.shape, -1)
+        feedback = unit_rows(np.einsum("qd,qdk->qk", scores, directions))
+        moved = unit_rows(comparison.place(self.fold_in(postings)) + _FEEDBACK_WEIGHT * feedback)
+        share = _LATENT_WEIGHT / (1 + _LATENT_WEIGHT)
+        wanted = self._bm25_query(postings, (1 - share) / best)
+
+        def block(number: int) -> Block:
+            return comparison.block(number, unplaced=0)._replace(
+                lexicon=self._index(number, "lexical")
+            )
+
+        queries = comparison.aim(moved) * share
+        return top_n(
+            self.site, starts, _only(allowed, starts, block), queries, wanted, n, _ROUNDING
+        )
+
+    def _bm25_query(self, postings: Postings, scales: Array | None = None) -> Wanted:
+        idf = bm25_idf(self.collection.having[postings.words], int(self.collection.starts[-1]))
+        weights = postings.counts * idf.repeat(np.diff(postings.starts))
+        return _by_query(postings, weights if scales is None else weights * scales[postings.rows])
+
+    def _index(self, number: int, mode: str) -> Index:
+        collection = self.collection
+
+        def build() -> Index:
+            postings = collection.segments[number].postings(len(collection.having))
+            if mode == "lexical":
+                impacts = bm25_impacts(postings, collection.facts.tokens / collection.starts[-1])
+            else:
+                impacts = _unit_weights(collection, postings)
+            runs = postings.words.argsort().astype(np.uint32)
+            return Index(postings.words[runs], runs, postings.starts, postings.rows, impacts)
+
+        return collection.cache.get((mode, number), build)
+
+
+_ROUNDING = 1e-6
+"""Unrelated documents have cosines of 0, but for this."""
+
+_ZEROS = np.zeros(SEGMENT_DOCUMENTS, np.float32)
+
+
+def _unit_weights(collection: Collection, postings: Postings) -> Array:
+    weighting = replace(collection.settings.weighting, normalization="cosine")
+    return weighting.of_postings(postings, collection.terms.weights)
+
+
+def _by_query(postings: Postings, weights: Array) -> Wanted:
+    order = postings.rows.argsort(kind="stable")
+    starts = postings.rows[order].searchsorted(np.arange(postings.height + 1))
+    words = postings.words.repeat(np.diff(postings.starts))
+    return Wanted(starts, words[order], weights[order].astype(np.float32))
+
+
+def _only(
+    allowed: Array | None, starts: Array, block: Callable[[int], Block]
+) -> Callable[[int], Block]:
+    def filtered(number: int) -> Block:
+        found = block(number)
+        if allowed is None:
+            return found
+        own = allowed[starts[number] : starts[number + 1]]
+        return found._replace(offsets=np.where(own, found.offsets, np.float32(-np.inf)))
+
+    return filtered

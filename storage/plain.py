@@ -1,0 +1,93 @@
+"""Arrays of one chunk, and lists of text, read without loading Zarr: a search starts sooner."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from ritz.storage.chunks import TRAILER
+from ritz.storage.errors import InputError
+from ritz.storage.folders import Folder
+from ritz.storage.sources import Array
+from ritz.storage.store import ROOT, Checksums, Store
+
+
+class Strings(NamedTuple):
+    """Texts as one run of UTF-8 bytes, and where each starts. It is Arrow's layout too."""
+
+    starts: Array
+    utf8: Array
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Self:
+        try:
+            encoded = [text.encode(errors="replace") for text in texts]
+        except AttributeError:
+            raise InputError("expected text, as a string or a list of strings") from None
+        starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        return cls(starts, np.frombuffer(b"".join(encoded), np.uint8))
+
+    @classmethod
+    def from_arrow(cls, array: Any) -> Self:
+        if not len(array):
+            return cls.of([])
+        _, offsets, content = array.buffers()
+        kind = np.int64 if pa.types.is_large_string(array.type) else np.int32
+        starts = np.frombuffer(offsets, kind)[array.offset : array.offset + len(array) + 1]
+        utf8 = np.frombuffer(content or b"", np.uint8)[starts[0] : starts[-1]]
+        return cls(starts.astype(np.int64) - starts[0], utf8)
+
+    def to_arrow(self) -> Any:
+        return pa.LargeStringArray.from_buffers(len(self.starts) - 1, *map(pa.py_buffer, self))
+
+    def take(self, positions: Array) -> list[str]:
+        utf8, spans = (
+            self.utf8.data,
+            (self.starts[at].tolist() for at in (positions, positions + 1)),
+        )
+        return [str(utf8[start:stop], "utf-8") for start, stop in zip(*spans, strict=True)]
+
+    def tolist(self) -> list[str]:
+        return self.take(np.arange(len(self.starts) - 1))
+
+
+def write_plain(folder: Folder, **arrays: Array | Strings) -> Checksums:
+    """Write arrays by name. Texts become two: `name` has their bytes, `name_starts` the rest."""
+    from ritz.storage.writing import ArrayWriter, write_array
+
+    checksums: Checksums = {}
+    for name, array in arrays.items():
+        if isinstance(array, Strings):
+            checksums |= write_plain(folder, **{name: array.utf8, f"{name}_starts": array.starts})
+        elif array.size:
+            checksums |= write_array(folder, name, array)
+        else:
+            chunk = (1,) * array.ndim
+            checksums |= ArrayWriter(folder, name, array.shape, chunk, array.dtype).describe()
+    return checksums
+
+
+def read_plain(store: Store, name: str) -> Array:
+    described = json.loads(store.read(f"{name}/{ROOT}"))
+    shape, dtype = described["shape"], np.dtype(described["data_type"]).newbyteorder("<")
+    size = int(np.prod(shape)) * dtype.itemsize
+    buffer = np.empty(size + TRAILER, np.uint8)
+    if size:
+        chunk = f"{name}/c{'.0' * len(shape)}"
+        store.read_into(chunk, buffer.data, store.checksums.get(chunk, 0))
+    array: Array = buffer[:size].view(dtype).reshape(shape)
+    return array
+
+
+def read_strings(store: Store, name: str) -> Strings:
+    strings = Strings(read_plain(store, f"{name}_starts"), read_plain(store, name))
+    if not are_offsets(strings.starts, len(strings.utf8)):
+        raise store.damaged(f"{name}_starts", "has an index out of range")
+    return strings
+
+
+def are_offsets(starts: Array, total: int) -> bool:
+    ends_fit = len(starts) > 0 and starts[0] == 0 and starts[-1] == total
+    return bool(ends_fit and (starts[1:] >= starts[:-1]).all())

@@ -1,0 +1,116 @@
+"""A text collection as segments: up to 16,384 documents each, with their words' postings."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from ritz.storage.parts import Part, Workshop
+from ritz.storage.plain import Strings, are_offsets, read_plain, read_strings, write_plain
+from ritz.storage.sources import Array
+
+SEGMENT_DOCUMENTS = 2**14
+"""A segment becomes one strip of the weighted matrix."""
+
+
+class Postings(NamedTuple):
+    """For each word that occurs in some texts, which of them have it and how often."""
+
+    height: int
+    words: Array
+    """uint32 numbers in the collection's vocabulary, in no order."""
+    starts: Array
+    rows: Array
+    counts: Array
+
+    @classmethod
+    def from_scipy(cls, counts: Any) -> Self:
+        """From texts x words counts, in time and memory that do not depend on the width."""
+        entries = counts.tocoo()
+        entries.eliminate_zeros()
+        order = np.lexsort((entries.row, entries.col))
+        words, starts = np.unique(entries.col[order], return_index=True)
+        starts = np.append(starts, len(order))
+        rows, values = entries.row[order].astype("u2"), entries.data[order].astype("f4")
+        return cls(counts.shape[0], words.astype("u4"), starts.astype("u4"), rows, values)
+
+    def to_scipy(self, width: int) -> Any:
+        import scipy.sparse
+
+        places = self.rows, self.words.repeat(np.diff(self.starts))
+        return scipy.sparse.csr_array((self.counts, places), shape=(self.height, width))
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    part: Part
+    height: int
+    entries: int
+
+    def postings(self, vocabulary_size: int) -> Postings:
+        store = self.part.store
+        found = Postings(self.height, *(read_plain(store, name) for name in Postings._fields[1:]))
+        sound = (
+            [array.dtype.str for array in found[1:]] == ["<u4", "<u4", "<u2", "<f4"]
+            and are_offsets(found.starts, len(found.rows))
+            and (len(found.starts), len(found.counts)) == (len(found.words) + 1, len(found.rows))
+            and (found.words < vocabulary_size).all()
+            and found.rows.max(initial=0) < self.height
+        )
+        if not sound:
+            raise store.damaged("starts", "or an array beside it has an index out of range")
+        return found
+
+    def ids(self) -> Array | Strings:
+        store = self.part.store
+        return read_strings(store, "ids") if store.has("ids_starts") else read_plain(store, "ids")
+
+    def texts(self, name: str) -> Strings:
+        """The documents' "labels" or "openings"; empty ones where there are none."""
+        store = self.part.store
+        return read_strings(store, name) if store.has(name) else Strings.of([""] * self.height)
+
+    def with_arrays(self, **arrays: Array | Strings) -> Self:
+        """Write more arrays of a segment that is being made."""
+        return replace(
+            self, part=self.part.with_files(write_plain(self.part.store.folder, **arrays))
+        )
+
+
+def describing(**columns: Any) -> dict[str, Array | Strings]:
+    """Arrow arrays of ids, labels and openings, as `Segment.with_arrays` takes them."""
+    return {
+        name: column.to_numpy() if pa.types.is_integer(column.type) else Strings.from_arrow(column)
+        for name, column in columns.items()
+        if column is not None
+    }
+
+
+def write_segment(workshop: Workshop, postings: Postings, **columns: Any) -> Segment:
+    height, words, starts, rows, counts = postings
+    arrays = {"words": words, "starts": starts, "rows": rows, "counts": counts}
+    return Segment(workshop.new_part(), height, len(rows)).with_arrays(
+        **arrays, **describing(**columns)
+    )
+
+
+def arrow_ids(ids: list[Array | Strings]) -> Any:
+    """Several segments' ids as one array: integers if all are, else text."""
+    arrays = [some.to_arrow() if isinstance(some, Strings) else pa.array(some) for some in ids]
+    if any(isinstance(some, Strings) for some in ids):
+        arrays = [array.cast(pa.large_string()) for array in arrays]
+    return pa.concat_arrays(arrays)
+
+
+def rewritten(segments: list[Segment], keep: Array, width: int, workshop: Workshop) -> Segment:
+    """One segment of the documents of these for which `keep` is true."""
+    import scipy.sparse
+
+    counts = scipy.sparse.vstack([old.postings(width).to_scipy(width) for old in segments], "csr")
+    columns = {
+        name: pa.concat_arrays([old.texts(name).to_arrow() for old in segments]).filter(keep)
+        for name in ("labels", "openings")
+    }
+    ids = arrow_ids([old.ids() for old in segments]).filter(keep)
+    return write_segment(workshop, Postings.from_scipy(counts[keep]), ids=ids, **columns)

@@ -1,0 +1,72 @@
+"""Scoring a block of candidates for many queries, and keeping each query's best."""
+
+import numpy as np
+
+from ritz.storage.jit import kernel
+from ritz.storage.sources import Array
+
+
+@kernel
+def keep_best(
+    products: Array,
+    scales: Array,
+    offsets: Array,
+    wanted: tuple[Array, Array, Array],
+    index: tuple[Array, Array, Array, Array, Array],
+    first: int,
+    best_scores: Array,
+    best: Array,
+) -> None:
+    """Offer candidates `first` onwards to each query's heap, whose root is its worst.
+
+    A score is products[query, candidate]·scale + offset (just the offset if `products` is empty),
+    plus weight·impact for each word that the query wants and the candidate has. `wanted` is the
+    queries' (starts, words, weights). `index` is the block's (sorted words, their runs, starts,
+    rows, impacts).
+    """
+    query_starts, query_words, query_weights = wanted
+    words, runs, starts, rows, impacts = index
+    scores = np.empty(len(offsets), np.float32)
+    for query in range(len(best)):
+        if len(products):
+            own = products[query]
+            for row in range(len(scores)):
+                scores[row] = own[row] * scales[row] + offsets[row]
+        else:
+            for row in range(len(scores)):
+                scores[row] = offsets[row]
+
+        for at in range(query_starts[query], query_starts[query + 1]):
+            low, high = 0, len(words)
+            while low < high:
+                middle = (low + high) >> 1
+                if words[middle] < query_words[at]:
+                    low = middle + 1
+                else:
+                    high = middle
+            if low < len(words) and words[low] == query_words[at]:
+                weight, run = query_weights[at], runs[low]
+                for entry in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+                    scores[rows[entry]] += weight * impacts[entry]
+
+        bar = best_scores[query, 0]
+        for row in range(len(scores)):
+            if scores[row] > bar:
+                _replace_worst(best_scores[query], best[query], scores[row], first + row)
+                bar = best_scores[query, 0]
+
+
+@kernel
+def _replace_worst(scores: Array, candidates: Array, score: float, candidate: int) -> None:
+    """Of equal scores the later candidate is the worse, and `candidate` is the latest."""
+    at = 0
+    while 2 * at + 1 < len(scores):
+        child = 2 * at + 1
+        if child + 1 < len(scores):
+            tie = scores[child + 1] == scores[child] and candidates[child + 1] > candidates[child]
+            child += tie or scores[child + 1] < scores[child]
+        if scores[child] >= score:
+            break
+        scores[at], candidates[at] = scores[child], candidates[child]
+        at = child
+    scores[at], candidates[at] = score, candidate

@@ -1,0 +1,87 @@
+"""Exact top-n over blocks of candidates, in memory that does not grow with their number."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from ritz.storage.sources import Array
+from ritz.tasks.kernels.ranking import keep_best
+from ritz.tasks.site import Site
+from ritz.tasks.team import lanes
+from ritz.tasks.threads import single_threaded_blas
+
+_THREAD_WORK = 1_000_000
+_NO_PRODUCTS = np.empty((0, 0), np.float32)
+
+
+class Index(NamedTuple):
+    """What each word adds to the score of each candidate that has it."""
+
+    words: Array = np.empty(0, np.uint32)
+    """Sorted."""
+    runs: Array = np.empty(0, np.uint32)
+    starts: Array = np.empty(0, np.uint32)
+    rows: Array = np.empty(0, np.uint16)
+    impacts: Array = np.empty(0, np.float32)
+
+
+class Wanted(NamedTuple):
+    """Each query's words and their weights."""
+
+    starts: Array
+    words: Array
+    weights: Array
+
+
+class Block(NamedTuple):
+    """Candidates. A score is (query · vector)·scale + offset, plus what the index adds."""
+
+    vectors: Array | None
+    scales: Array
+    offsets: Array
+    lexicon: Index = Index()
+
+
+class Ranking(NamedTuple):
+    """A row for each query, best first and the earlier of equals first. -1 fills short rows."""
+
+    candidates: Array
+    scores: Array
+
+
+def top_n(
+    site: Site,
+    starts: Array,
+    block: Callable[[int], Block],
+    queries: Array | None,
+    wanted: Wanted | None,
+    n: int,
+    floor: float = -np.inf,
+) -> Ranking:
+    """The best `n` above `floor`. Block b has the candidates `starts[b]` to `starts[b + 1]`."""
+    if wanted is None:
+        assert queries is not None
+        wanted = Wanted(np.zeros(len(queries) + 1, np.int64), Index().words, Index().impacts)
+    count, words, firsts = len(wanted.starts) - 1, wanted[:], starts.tolist()
+    n = min(n, firsts[-1])
+    if queries is not None:
+        queries = np.ascontiguousarray(queries, np.float32)
+
+    def scan(first: int, last: int) -> Ranking:
+        best = Ranking(np.full((count, n), -1), np.full((count, n), floor, np.float32))
+        for number in range(first, last):
+            vectors, scales, offsets, index = block(number)
+            products = (
+                _NO_PRODUCTS if vectors is None or queries is None else np.dot(queries, vectors.T)
+            )
+            keep_best(products, scales, offsets, words, index[:], firsts[number], *best[::-1])
+        return best
+
+    work = firsts[-1] * (count + (0 if queries is None else queries.size // 4))
+    spans = lanes(np.diff(starts), min(site.threads, work // _THREAD_WORK))
+    with single_threaded_blas() if len(spans) > 1 else nullcontext():
+        candidates, scores = map(np.hstack, zip(*site.parallel("rank", scan, spans), strict=True))
+    order = np.lexsort((candidates, -scores))[:, :n]
+    return Ranking(*(np.take_along_axis(array, order, 1) for array in (candidates, scores)))

@@ -1,0 +1,124 @@
+"""From batches of text to segments, and from their words to one vocabulary."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ritz.storage.parts import Part, Workshop
+from ritz.storage.progress import progress
+from ritz.storage.segments import Segment, describing
+from ritz.storage.sources import Array
+from ritz.storage.threads import map_ahead
+from ritz.tasks.kernels.postings import add_word_totals
+from ritz.tasks.mapping import map_shares
+from ritz.tasks.team import Team
+from ritz.tasks.text.analyzer import Analyzer
+
+SEGMENT_BYTES = 80 * 10**6
+"""A thread's working memory for one segment."""
+
+_OPENING_CHARACTERS = 100
+_BATCH_BYTES = 2**24
+_SPOOL = "texts.arrow"
+
+
+def count_texts(
+    team: Team, batches: Iterable[Any], analyzer: Analyzer, words: Any, workshop: Workshop
+) -> tuple[list[Segment], Any]:
+    """Make a segment of each Arrow batch of `texts`, `ids` and maybe `labels`.
+
+    Return the segments, and the vocabulary `words` with the new words after it.
+    """
+    done: list[Segment] = []
+    waiting: list[tuple[Segment, Any]] = []
+    with progress("counting", "documents") as advance:
+        for wave, sizes in _waves(team, batches, workshop):
+            shares = map_shares(
+                team, "tokenize", partial(_count, analyzer), wave, sizes, SEGMENT_BYTES
+            )
+            wave.clear()
+            counted = [pair for share in shares for pair in share]
+            waiting += counted
+            advance(sum(segment.height for segment, _ in counted), "")
+            # A merge hashes the whole vocabulary, so it waits for as many words again.
+            if sum(len(own) for _, own in waiting) >= len(words):
+                words = _merge(words, waiting, done)
+    words = _merge(words, waiting, done)
+    return [replace(segment, part=Part(segment.part.store, workshop)) for segment in done], words
+
+
+def word_totals(team: Team, segments: list[Segment], words: int) -> Array:
+    """For each word, the totals of `add_word_totals`."""
+    sizes = [segment.entries for segment in segments]
+    work = partial(_total, words)
+    shares = map_shares(team, "count-words", work, segments, sizes, SEGMENT_BYTES + 24 * words)
+    return sum(shares[1:], shares[0])
+
+
+def _waves(
+    team: Team, batches: Iterable[Any], workshop: Workshop
+) -> Iterator[tuple[list[tuple[Part, Any]], list[int]]]:
+    """Enough batches to busy every thread. Workers get theirs through scratch."""
+    workers, rest = team.workers, iter(batches)
+    in_memory = min(4 * team.site.threads, team.site.capacity // (8 * _BATCH_BYTES) * 2)
+    count = 4 * workers.count * workers.threads if workers else max(in_memory, 2)
+    while True:
+        wave, sizes = [], []
+        for batch in islice(rest, count):
+            part = workshop.new_part()
+            sizes.append(batch.nbytes)
+            if workers:
+                with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as stream:
+                    stream.write(batch)
+                part.store.folder.write(_SPOOL, memoryview(sink.getvalue()))
+            wave.append((part, None if workers else batch))
+        if not wave:
+            return
+        yield wave, sizes
+
+
+def _count(analyzer: Analyzer, batches: Sequence[tuple[Part, Any]]) -> list[tuple[Segment, Any]]:
+    counted = []
+    for part, batch in batches:
+        if batch is None:
+            batch = pa.ipc.open_stream(part.store.folder.read(_SPOOL)).read_next_batch()
+            part.store.folder.delete(_SPOOL)
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        texts = columns.pop("texts")
+        own, starts, rows, counts = analyzer.count(texts)
+        about = describing(
+            openings=pc.utf8_slice_codeunits(texts, 0, _OPENING_CHARACTERS), **columns
+        )
+        segment = Segment(part, len(texts), len(rows))
+        counted.append((segment.with_arrays(starts=starts, rows=rows, counts=counts, **about), own))
+    return counted
+
+
+def _merge(words: Any, waiting: list[tuple[Segment, Any]], done: list[Segment]) -> Any:
+    """Number the waiting segments' words, and move the segments to `done`."""
+    if not waiting:
+        return words
+    lists = [words, *(own.cast(words.type) for _, own in waiting)]
+    encoded = pc.dictionary_encode(pa.concat_arrays(lists))  # In order of first appearance.
+    numbers = np.split(encoded.indices.to_numpy().astype("u4"), np.cumsum(list(map(len, lists))))
+
+    def complete(at: int) -> Segment:
+        return waiting[at][0].with_arrays(words=numbers[at + 1])
+
+    done += map_ahead(complete, range(len(waiting)), 2)
+    waiting.clear()
+    return encoded.dictionary
+
+
+def _total(words: int, segments: Sequence[Segment]) -> Array:
+    totals = np.zeros((words, 3))
+    for segment in segments:
+        postings = segment.postings(words)
+        add_word_totals(postings.words, postings.starts, postings.counts, totals)
+    return totals
