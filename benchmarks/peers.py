@@ -20,17 +20,19 @@ def primme(matrix, k, dtype, tol, block):
     return lambda: primme.svds(matrix, k, tol=tol, maxBlockSize=block)
 
 
-def exact_setups(matrix, k, precise=False):
+def exact_setups(matrix, k, precise=False, thorough=False):
     """Set-ups that might be accurate enough. The benchmark measures which are."""
     dtype = np.float64 if precise else np.float32
     arpack, propack = ((1e-5,), (1e-10,)) if precise else ((1e-2, 3e-2, 1e-1), (1e-4, 1e-3, 1e-2))
+    if not thorough:  # PROPACK is slow on long matrices, and its tolerance matters little.
+        propack = propack[len(propack) // 2 :][:1]
     name = np.dtype(dtype).name
     setups = {}
     for solver, tols in (("arpack", arpack), ("propack", propack)):
         for tol in tols:
             setups[f"svds {solver} {name} tol={tol:g}"] = svds(matrix, k, dtype, solver, tol)
-    if importlib.util.find_spec("primme"):
-        for tol, block in ((1e-11, 1),) if precise else ((1e-4, 1), (1e-4, 8)):
+    if thorough and importlib.util.find_spec("primme"):
+        for tol, block in ((1e-4, 1), (1e-4, 8)):
             setups[f"PRIMME {name} tol={tol:g} block={block}"] = primme(
                 matrix, k, dtype, tol, block
             )

@@ -10,7 +10,6 @@ import argparse
 import functools
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from statistics import median
 
@@ -18,6 +17,7 @@ import corpora
 import numpy as np
 import peers
 import scipy.sparse as sp
+from measuring import alternate, print_table, ratio, timed, verdict
 
 import ritz
 
@@ -56,13 +56,6 @@ def cases(corpus):
     return {name: case for name, case in found.items() if corpus or name != "real"}
 
 
-def timed(run):
-    time.sleep(0.15)  # BLAS threads spin for a while after the last contender.
-    start = time.perf_counter()
-    result = run()
-    return time.perf_counter() - start, result
-
-
 def errors(matrix, result, reference):
     """The worst relative error in σ, and the worst residual as a share of its σ."""
     u, s, vt = result
@@ -74,48 +67,46 @@ def errors(matrix, result, reference):
     return worst, max((np.linalg.norm(side, axis=0) / s).max() for side in sides)
 
 
-def compare(name, case, rounds, folder):
-    matrix, k, precise = case.matrix(), case.k, case.tol < 1e-6
-    print(
-        f"\n### {name}: {matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz:,} non-zeros, k={k}"
-    )
-    print("\n| | seconds | error in σ | residual / σ |\n|---|---|---|---|")
-    source = ritz.ingest(matrix, f"{folder}/{name}.zarr").path if case.stored else matrix
-    runs = {
-        DEFAULTS: peers.svds(matrix, k, np.float64),
-        "ritz": lambda: ritz.svd(source, k, tol=case.tol),
-        **peers.exact_setups(matrix, k, precise),
-        **(peers.approximate_setups(matrix, k) if case.headline else {}),
-    }
-    runs["ritz"]()  # Loads the compiled kernels.
-    accurate, reference = {}, None
+def survey(matrix, runs, case):
+    """Run each set-up once. Return the table's rows, and the times of those accurate enough."""
+    rows, accurate, reference = [], {}, None
     for label, run in runs.items():
         try:
             seconds, result = timed(run)
         except Exception as error:
-            print(f"| {label} | fails: {type(error).__name__} | | |")
+            rows.append([label, f"fails: {type(error).__name__}", "", ""])
             continue
         reference = np.sort(result[1])[::-1] if reference is None else reference
         worst, residual = errors(matrix, result, reference)
-        print(f"| {label} | {seconds:.3g} | {worst:.0e} | {residual:.0e} |", flush=True)
-        if worst <= 1e-5 and (not precise or residual <= case.tol):
+        rows.append([label, f"{seconds:.3g}", f"{worst:.0e}", f"{residual:.0e}".replace("nan", "")])
+        print(*rows[-1], file=sys.stderr)
+        if worst <= 1e-5 and (case.tol > 1e-6 or residual <= case.tol):
             accurate[label] = seconds
-    if accurate.pop("ritz", None) is None:
-        return False
+    return rows, accurate
 
+
+def compare(name, case, rounds, folder):
+    """Return the case's row of the summary, its survey, and whether it met its targets."""
+    matrix, k = case.matrix(), case.k
+    source = ritz.ingest(matrix, f"{folder}/{name}.zarr").path if case.stored else matrix
+    runs = {
+        DEFAULTS: peers.svds(matrix, k, np.float64),
+        "ritz": lambda: ritz.svd(source, k, tol=case.tol),
+        **peers.exact_setups(matrix, k, precise=case.tol < 1e-6, thorough=case.headline),
+        **(peers.approximate_setups(matrix, k) if case.headline else {}),
+    }
+    runs["ritz"]()  # Loads the compiled kernels.
+    rows, accurate = survey(matrix, runs, case)
+    del accurate["ritz"]  # Fails if ritz was not accurate.
     fastest = min(accurate, key=accurate.get)
-    targets = {fastest: 4, DEFAULTS: 10} if case.headline else {fastest: 1}
-    times = {label: [] for label in ("ritz", *targets)}
-    for _ in range(rounds if accurate[fastest] > 0.5 else 7 * rounds):
-        for label, seconds in times.items():
-            seconds.append(timed(runs[label])[0])
-    print(f"\nritz: {median(times['ritz']):.3g} s")
-    met = True
-    for label, target in targets.items():
-        ratio = median(np.divide(times[label], times["ritz"]))
-        print(f"{label}: {median(times[label]):.3g} s, {ratio:.2f}x (target {target}x)", flush=True)
-        met &= ratio >= target
-    return met
+    contenders = {label: runs[label] for label in ("ritz", fastest, DEFAULTS)}
+    times = alternate(contenders, rounds if accurate[fastest] > 0.5 else 7 * rounds)
+    best, usual = (ratio(times, label) for label in (fastest, DEFAULTS))
+    size = f"{matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz / 1e6:.2g}M"
+    seconds = (f"{median(times[label]):.3g}" for label in ("ritz", fastest))
+    row = [name, size, k, next(seconds), f"{next(seconds)}: {fastest}", f"**{best:.1f}x**"]
+    met = best >= 4 and usual >= 10 if case.headline else best >= 1
+    return [*row, f"{usual:.1f}x"], rows, met
 
 
 def main():
@@ -126,9 +117,14 @@ def main():
     options = parser.parse_args()
     known = cases(options.corpus)
     with tempfile.TemporaryDirectory() as folder:
-        names = options.names or known
-        missed = [name for name in names if not compare(name, known[name], options.rounds, folder)]
-    return f"\nmissed: {', '.join(missed)}" if missed else 0
+        names = options.names or list(known)
+        found = {name: compare(name, known[name], options.rounds, folder) for name in names}
+    heads = ["case", "size, non-zeros", "k", "ritz, s", "fastest peer, s", "ratio", "over defaults"]
+    print_table(heads, [row for row, _, _ in found.values()])
+    for name, (_, rows, _) in found.items():
+        if known[name].headline:
+            print_table([f"{name}: one run each", "seconds", "error in σ", "residual / σ"], rows)
+    return verdict({name: met for name, (_, _, met) in found.items()})
 
 
 if __name__ == "__main__":
