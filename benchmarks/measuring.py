@@ -1,7 +1,7 @@
 """Timing contenders against each other, and printing the outcome as Markdown."""
 
-import os
 import subprocess
+import sys
 import time
 from statistics import median
 
@@ -26,15 +26,10 @@ def ratio(times, label, base="ritz"):
     return median(theirs / ours for theirs, ours in zip(times[label], times[base], strict=True))
 
 
-def run_command(*command):
-    """Seconds, peak resident bytes and standard output of a process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024, output
+def run_ritz(*arguments):
+    """Run a command in a process of its own, and return what it prints."""
+    command = [sys.executable, "-m", "ritz", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def print_table(heads, rows):

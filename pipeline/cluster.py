@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin
 
 import dask.config
 import dask.utils
@@ -32,6 +33,7 @@ _KEYS: dict[str, type | tuple[type, ...]] = {
     "workers": int,
     "timeout": (int, float, str),
 }
+_ROUTES = "distributed.scheduler.http.routes"
 _LOOPBACK = "127.0.0.1"
 _MAIN_GUARD = (
     " Each worker process imports your script, so a script must start the cluster under "
@@ -51,7 +53,9 @@ def cluster(description: Location) -> Iterator[distributed.Client]:
     spec: dict[str, Any] = {"address": text} if is_address else read_cluster_file(text)
     with ExitStack() as stack:
         stack.callback(_restore_environment, dict(os.environ))
-        target = spec.get("address") or stack.enter_context(_start(spec, text))
+        routes = [*dask.config.get(_ROUTES), "ritz.pipeline.dashboard"]
+        with dask.config.set({_ROUTES: list(dict.fromkeys(routes))}):
+            target = spec.get("address") or stack.enter_context(_start(spec, text))
         try:
             client = stack.enter_context(distributed.Client(target))
         except (OSError, ValueError) as error:
@@ -60,6 +64,8 @@ def cluster(description: Location) -> Iterator[distributed.Client]:
                 "check the address, and that the scheduler is running"
             ) from error
         logger.info("dashboard: %s", client.dashboard_link)
+        if "address" not in spec:
+            logger.info("convergence: %s", urljoin(client.dashboard_link, "convergence"))
         planned = getattr(target, "worker_spec", None)
         if isinstance(target, Cluster) and not planned:  # Batch clusters start empty.
             target.scale(spec.get("workers", 1))

@@ -32,11 +32,13 @@ _EXPORTS = {
     "pipeline.gha": "GHA",
     "pipeline.lstsq": "lstsq",
     "pipeline.lsa.model": "LSA",
+    "pipeline.report.stores": "plot report",
     "pipeline.result": "SVD Report",
     "pipeline.stores": "export info ingest open verify",
     "pipeline.svd": "svd",
+    "pipeline.workflow.graph": "Workflow",
     "storage.errors": "ClusterError ConvergenceError InputError MemoryBudgetError RitzError "
-    "StoreError UnknownIdsWarning UnknownWordsWarning",
+    "StoreError UnknownIdsWarning UnknownWordsWarning WorkflowError",
     "storage.matrix": "Matrix",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -1,5 +1,7 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+from typing import Any
+
 
 class RitzError(Exception):
     """The base of every error that ritz raises on purpose."""
@@ -25,6 +27,14 @@ class ClusterError(RitzError):
     """The cluster cannot be started, reached or used."""
 
 
+class WorkflowError(RitzError):
+    """Some stages failed. `outcomes` says how each stage ended."""
+
+    def __init__(self, message: str, outcomes: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.outcomes = outcomes or {}
+
+
 class UnknownWordsWarning(UserWarning):
     """Some words of a query or a seed list were left out. `words` has them."""
 
@@ -35,3 +45,14 @@ class UnknownWordsWarning(UserWarning):
 
 class UnknownIdsWarning(UserWarning):
     """Some users or items are not in the model, so their answers rest on biases alone."""
+
+
+def explained(error: BaseException) -> str:
+    """One line for a user, in place of a traceback."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, RitzError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; give a --memory that this machine can really spare"
+    return f"{type(error).__name__}: {error}"

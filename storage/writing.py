@@ -20,6 +20,7 @@ from ritz.storage.store import (
     checksum_of,
     header_checksum,
 )
+from ritz.storage.usage import peak_memory
 
 
 class ArrayWriter:
@@ -82,6 +83,7 @@ def seal(folder: Folder, kind: str, fields: dict[str, Any], checksums: Checksums
     """Write the header, which is what makes a folder of arrays a store."""
     listed = write_group(folder, "checksums", dict(sorted(checksums.items())))
     header = {"kind": kind, "version": FORMAT_VERSION, **fields, "checksums": listed[CHECKSUMS]}
+    header["peak_memory"] = peak_memory()
     write_group(folder, "", {"ritz": header | {"checksum": header_checksum(header)}})
 
 

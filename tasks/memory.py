@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from ritz.storage.display import format_bytes as format_bytes
 from ritz.storage.errors import InputError, MemoryBudgetError
 
 LIBRARY_BYTES = 420 * 10**6
@@ -93,10 +94,3 @@ def return_freed_memory() -> None:
     if sys.platform == "linux":
         with suppress(AttributeError):  # Other C libraries do so by themselves.
             ctypes.CDLL(None).malloc_trim(0)
-
-
-def format_bytes(size: float) -> str:
-    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.4g} {unit}"
-    return f"{size:g} bytes"

@@ -6,7 +6,9 @@ threads. Shares are fixed ranges and results come back in order, so sums repeat 
 
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import accumulate, count
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Job: TypeAlias = Callable[[Site], Result]
+
+_lent: ContextVar[Any] = ContextVar("client", default=None)
 
 
 class Team:
@@ -88,8 +92,20 @@ def lanes(items: int | Array, threads: int, offset: int = 0) -> list[Span]:
     return [(offset + start, offset + stop) for start, stop in spans if start < stop]
 
 
+@contextmanager
+def lending(client: Any) -> Iterator[None]:
+    """Give a task that has left its worker's thread pool a client to send work through."""
+    token = _lent.set(client)
+    try:
+        yield
+    finally:
+        _lent.reset(token)
+
+
 def active_client() -> Any:
-    """The `distributed.Client` that Dask would use now, if any. Inside a task there is none."""
+    """The `distributed.Client` that Dask would use now, if any. A task has only one it is lent."""
+    if lent := _lent.get():
+        return lent
     distributed = sys.modules.get("distributed")
     if distributed is None or hasattr(distributed.worker.thread_state, "key"):
         return None

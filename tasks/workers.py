@@ -21,6 +21,7 @@ import distributed
 
 from ritz.storage.errors import ClusterError
 from ritz.storage.folders import Folder
+from ritz.tasks import events
 from ritz.tasks.buffers import release_spares
 from ritz.tasks.memory import SAFE_SHARE, available_memory, capacity_within, default_budget
 from ritz.tasks.site import Site
@@ -119,6 +120,8 @@ class Workers:
 
     def _submit(self, name: str, calls: dict[str, Callable[[], Any]]) -> list[Any]:
         """One graph for all workers: Dask holds back a message that closely follows another."""
+        stage = events.stage.get()
+        name = f"{stage.replace('-', '_')}-{name}" if stage else name
         group = f"{name}-{uuid.uuid4().hex}"
         homes = {(group, number): [address] for number, address in enumerate(calls)}
         graph = {key: (call,) for key, call in zip(homes, calls.values(), strict=True)}

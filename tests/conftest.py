@@ -1,8 +1,11 @@
 import os
+import shlex
 import tempfile
 from pathlib import Path
 
 import pytest
+
+from ritz.pipeline.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +22,11 @@ def temporary_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return folder
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    """Runs a command line in this process and `tmp_path`. Gives its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ritz.pipeline.cli._set_up_process", lambda: None)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import re
-import shlex
 import socket
 import subprocess
 import sys
@@ -17,19 +16,15 @@ import scipy.io
 from helpers import RITZ, assert_contract, leftovers, random_matrix, run_ritz
 
 import ritz
-from ritz.pipeline.cli import main
 
 ROOT = Path(__file__).parents[1]
 MATRIX = random_matrix(400, 150)
 
 
 @pytest.fixture
-def call(tmp_path, monkeypatch, capsys):
-    """Runs a command line in this process, beside a.mtx. Gives its status, output and messages."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ritz.pipeline.cli._set_up_process", lambda: None)
+def call(call):
     scipy.io.mmwrite("a.mtx", MATRIX)
-    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+    return call
 
 
 def test_from_file_to_store_to_result_to_file(call):

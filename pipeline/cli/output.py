@@ -1,40 +1,27 @@
 """A command's outcome as text: a dict as a list of facts, and a list of dicts as a table."""
 
+from dataclasses import dataclass
 from typing import Any
 
-_SHOWN_VALUES = 10
+from ritz.storage.display import readable, readable_facts
 
 
-def as_text(outcome: dict[str, Any] | list[dict[str, Any]]) -> str:
+@dataclass(frozen=True)
+class Shown:
+    """An outcome that has a text of its own."""
+
+    plain: Any
+    text: str
+
+
+def as_text(outcome: dict[str, Any] | list[dict[str, Any]] | Shown) -> str:
+    if isinstance(outcome, Shown):
+        return outcome.text
     if isinstance(outcome, list):
-        rows = [[_cell(value) for value in row.values()] for row in outcome]
+        rows = [[readable(value) for value in row.values()] for row in outcome]
         return _aligned([list(outcome[0]), *rows]) if outcome else ""
-    stored = "path" in outcome
-    facts = {name: value for name, value in outcome.items() if value not in (None, [])}
-    return _aligned([[name.replace("_", " "), _fact(name, facts[name], stored)] for name in facts])
-
-
-def _fact(name: str, value: Any, stored: bool) -> str:
-    if name == "shape":
-        return " x ".join(f"{side:,}" for side in value)
-    if name == "residuals":
-        return f"at most {max(value):.2g}"
-    if name == "s":  # With no store to hold them, this is the only place to get them.
-        values = [f"{number:.7g}" for number in value]
-        cut = stored and len(value) > _SHOWN_VALUES
-        return " ".join([*values[: _SHOWN_VALUES - 1], "...", values[-1]] if cut else values)
-    if type(value) is int and name != "seed":
-        return f"{value:,}"
-    return ", ".join(value) if isinstance(value, list) else _cell(value)
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    # Documents may hold escape codes, which a terminal would obey.
-    return "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))
+    # With no store to hold the singular values, this is the only place to get them.
+    return _aligned(list(map(list, readable_facts(outcome, every_value="path" not in outcome))))
 
 
 def _aligned(rows: list[list[str]]) -> str:

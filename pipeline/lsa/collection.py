@@ -30,6 +30,8 @@ class Facts:
     tokenizer: str
     """"built-in", "custom", or "vocabulary" for a model of ready counts."""
     report: dict[str, Any]
+    seconds: float
+    """Of the last fit or change."""
 
 
 @dataclass(frozen=True, eq=False)

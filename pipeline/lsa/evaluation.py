@@ -1,89 +1,100 @@
-"""How good a model's search results and word lists are."""
+"""Scoring a fitted `ritz.LSA` against relevance judgements, or against its documents' labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ritz.pipeline.lsa.collection import Collection, named
+from ritz.pipeline.lsa.geometry import MEASURES
+from ritz.pipeline.lsa.measures import TermClassifiers, judged_queries, ranking_quality
+from ritz.pipeline.lsa.queries import Queryable, frame_of, listed_texts
+from ritz.pipeline.lsa.settings import check_count
 from ritz.storage.errors import InputError
-from ritz.storage.sources import Array
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
-def ranking_quality(
-    rankings: Mapping[str, Sequence[str]], judgements: Mapping[str, Mapping[str, float]], n: int
-) -> dict[str, float]:
-    """Means over the queries. MAP takes each whole ranking, and the others its first `n`.
+class Evaluable(Queryable):
+    def evaluate(
+        self,
+        queries: Any,
+        judgements: Any,
+        *,
+        mode: str | Sequence[str] = ("blend", "latent", "lexical", "cosine"),
+        k: int | Sequence[int] | None = None,
+        n: int = 10,
+        depth: int = 1000,
+    ) -> "DataFrame":
+        """For each mode and k: `map` to `depth` hits, and `ndcg`, `precision` and `recall` at `n`.
 
-    A grade above 0 is relevant, and is that document's gain in nDCG, as in trec_eval.
-    """
-    rows = []
-    for query, ranking in rankings.items():
-        grades = judgements[query]
-        gains = np.maximum([grades.get(document, 0) for document in ranking], 0)
-        ideal = np.sort([grade for grade in grades.values() if grade > 0])[::-1]
-        ranks = np.flatnonzero(gains) + 1
-        average_precision = (np.arange(1, len(ranks) + 1) / ranks).sum() / len(ideal)
-        found = (ranks <= n).sum()
-        ndcg = _discounted(gains[:n]) / _discounted(ideal[:n])
-        rows.append((average_precision, ndcg, found / n, found / len(ideal)))
-    return dict(
-        zip(("map", "ndcg", "precision", "recall"), np.mean(rows, axis=0).tolist(), strict=True)
-    )
+        `queries` are given as documents are, with ids. `judgements` is a qrels file, a DataFrame,
+        or a dict of query -> {document: grade}.
+        """
+        from ritz.storage.readers.documents import read_documents
+        from ritz.storage.readers.judgements import read_judgements
 
+        check_count("n", n)
+        check_count("depth", depth)
+        texts: dict[str, str] = {}
+        for batch in read_documents(queries):
+            numbers = range(len(texts), len(texts) + len(batch.texts))
+            names = numbers if batch.ids is None else batch.ids.to_pylist()
+            texts.update(zip(map(str, names), batch.texts.to_pylist(), strict=True))
+        grades, rows = read_judgements(judgements), []
+        judged = judged_queries(self._collection, texts, grades)
+        for name in listed_texts(mode):
+            for concepts in self._each_k(k) if name in ("blend", "latent") else [None]:
+                comparison = self._comparison("documents", "cosine", True, concepts)
+                ranking, _ = self._retriever.search(
+                    list(judged.values()), max(depth, n), name, comparison, None
+                )
+                hits = (
+                    list(map(str, self._collection.ids_at(row[row >= 0])))
+                    for row in ranking.candidates
+                )
+                quality = ranking_quality(dict(zip(judged, hits, strict=True)), grades, n)
+                rows.append({"mode": name, "k": concepts, **quality, "queries": len(judged)})
+        return frame_of(rows).astype({"k": "Int64"})
 
-def judged_queries(
-    collection: Collection,
-    queries: Mapping[str, str],
-    judgements: Mapping[str, Mapping[str, float]],
-) -> dict[str, str]:
-    """The queries that have a relevant document."""
-    relevant = {
-        query: [document for document, grade in grades.items() if grade > 0]
-        for query, grades in judgements.items()
-    }
-    judged = {query: text for query, text in queries.items() if relevant.get(query)}
-    if not judged:
-        raise InputError(
-            f"no query has a relevant document: the queries' ids are {named(list(queries)[:3])}, "
-            f"and the judgements' are {named(list(judgements)[:3])}"
-        )
-    documents = [document for query in judged for document in relevant[query]]
-    if not len(collection.positions_of(documents, missing_ok=True)):
-        collection.positions_of(documents)  # Raises, showing both kinds of id.
-    return judged
+    def evaluate_expansion(
+        self,
+        seeds: str | Iterable[str],
+        label: Any,
+        *,
+        n: int = 200,
+        k: int | Sequence[int] | None = None,
+        measure: str | Sequence[str] = MEASURES,
+        alpha: float = 1.0,
+    ) -> "DataFrame":
+        """For each k, measure and weighting: the word list's mean `precision`, `recall` and `f`.
 
-
-class TermClassifiers:
-    """Each word as a classifier: it retrieves the labelled documents that have it."""
-
-    def __init__(self, collection: Collection, labels: Sequence[str]) -> None:
-        size = len(collection.having)
-        self._retrieved, self._correct, self._relevant = np.zeros(size), np.zeros(size), 0
-        seen: set[str] = set()
-        for segment in collection.segments:
-            own, postings = segment.texts("labels").tolist(), segment.postings(size)
-            seen.update(own)
-            labelled = np.array([bool(label) for label in own])
-            relevant = np.array([label in labels for label in own]) & labelled
-            self._relevant += int(relevant.sum())
-            for totals, mask in ((self._retrieved, labelled), (self._correct, relevant)):
-                running = np.append(0, mask[postings.rows].cumsum())
-                totals[postings.words] += np.diff(running[postings.starts])
-        if absent := [label for label in labels if label not in seen]:
-            known = sorted(seen - {""})
-            remedy = (
-                f"the labels are {named(known)}" if known else "fit with `label=` to have labels"
+        Each term counts as a classifier that retrieves the documents which have it. Those with
+        `label`, or one of several labels, are the relevant ones.
+        """
+        if not alpha > 0:
+            raise InputError(f"alpha must be above 0, not {alpha!r}")
+        classifiers, seeds, rows = TermClassifiers(self._collection, label), listed_texts(seeds), []
+        for concepts, name, weighted in product(
+            self._each_k(k), listed_texts(measure), (True, False)
+        ):
+            terms = self.related_terms(seeds, n, name, weighted, concepts, False)["term"]
+            words = np.array([self._collection.word_numbers[term] for term in terms], np.int64)
+            rows.append(
+                {"k": concepts, "measure": name, "weighted": weighted}
+                | classifiers.quality(words, alpha)
             )
-            raise InputError(f"no document has the label {named(absent)}; {remedy}")
+        return frame_of(rows)
 
-    def quality(self, words: Array, alpha: float) -> dict[str, float]:
-        """Precision, recall and F-alpha, each averaged over `words`."""
-        precision = self._correct[words] / np.maximum(self._retrieved[words], 1)
-        recall = self._correct[words] / self._relevant
-        f = (1 + alpha) * precision * recall / np.where(recall, alpha * precision + recall, 1)
-        scores = {"precision": precision, "recall": recall, "f": f}
-        return {name: float(values.sum() / max(len(words), 1)) for name, values in scores.items()}
+    def typical_terms(self, label: Any, n: int = 10) -> list[str]:
+        """The terms that are the best classifiers for a label, by F₁. They make good seeds."""
+        check_count("n", n)
+        scores = TermClassifiers(self._collection, label).scores(self._collection.term_words, 1)[
+            "f"
+        ]
+        best = np.argsort(-scores, kind="stable")[:n]
+        return self._terms_at(best[scores[best] > 0])
 
-
-def _discounted(gains: Array) -> float:
-    return float((gains / np.log2(np.arange(len(gains)) + 2)).sum())
+    def _each_k(self, k: Any) -> list[int]:
+        return [self.k] if k is None else [k] if np.ndim(k) == 0 else list(k)

@@ -1,6 +1,7 @@
 """Making a collection: counting documents, changing which there are, and factoring the counts."""
 
 import logging
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -129,7 +130,7 @@ class Counts:
         if old:
             replaced = pc.is_in(ids[:known], ids[known:]).to_numpy(zero_copy_only=False)
             self.remove(session, np.flatnonzero(replaced))
-        self.segments += new
+        self.segments = [*self.segments, *new]
         last = self.segments[-2:]
         height = sum(segment.height for segment in last)
         if (
@@ -143,7 +144,9 @@ class Counts:
             ]
 
 
-def factor(session: Session, counts: Counts, settings: Settings, tokenizer: str) -> Collection:
+def factor(
+    session: Session, counts: Counts, settings: Settings, tokenizer: str, started: float
+) -> Collection:
     """Choose and weigh the terms, and decompose the matrix. No text is read."""
     segments = counts.segments
     documents, entries = sum(one.height for one in segments), sum(one.entries for one in segments)
@@ -179,10 +182,12 @@ def factor(session: Session, counts: Counts, settings: Settings, tokenizer: str)
         if spill:
             spill.close()
     terms = Terms(_write_factors(terms, result), terms.weighting, terms.count)
-    facts = Facts(k, terms.count, tokens, counts.next_id, tokenizer, result.report.summary())
+    report = result.report.summary()
     del matrix, result
     with session.team_over(folders) as team:
         written = write_document_vectors(team, segments, terms, k, session.machines.capacity // 2)
+    seconds = time.perf_counter() - started
+    facts = Facts(k, terms.count, tokens, counts.next_id, tokenizer, report, seconds)
     return Collection(
         settings, facts, segments, terms.part.with_files(written), Cache(session.capacity // 2)
     )

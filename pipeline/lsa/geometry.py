@@ -55,7 +55,8 @@ class Comparison:
     source: Side
     target: Side
     measure: str
-    weighted: bool
+    weighted: float
+    """The power of the singular values, or True and False for 1 and 0."""
     k: int | None
 
     def __post_init__(self) -> None:

@@ -1,16 +1,18 @@
 """`ritz.LSA`: fitting a model of a text collection, changing it and saving it."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from ritz.pipeline.lsa.collection import Collection
-from ritz.pipeline.lsa.queries import Queryable
+from ritz.pipeline.lsa.evaluation import Evaluable
 from ritz.pipeline.lsa.retrieval import Retriever
 from ritz.pipeline.lsa.settings import Settings, stop_word_list
 from ritz.storage.commit import committing
+from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError, StoreError
 from ritz.storage.folders import Folder, Location, folder_at
 from ritz.storage.scratch import Scratch
@@ -31,7 +33,7 @@ Tokenizer = Callable[[str], Iterable[str]]
 _TOKENIZING = ("stop_words", "stem")
 
 
-class LSA(Queryable):
+class LSA(Evaluable):
     """Latent semantic analysis of a text collection, for search and for word lists.
 
     k: the number of concepts; fewer if there are fewer documents or terms.
@@ -79,6 +81,14 @@ class LSA(Queryable):
         terms = self._collection.facts.terms
         return f"<ritz LSA of {len(self):,} documents, {terms:,} terms, k={self.k}>"
 
+    def _repr_html_(self) -> str:
+        sizes = (
+            {"documents": len(self), "terms": self._collection.facts.terms, "k": self.k}
+            if self._fitted
+            else {"k": self.settings.k, "fitted": False}
+        )
+        return notebook_view("ritz LSA", sizes | asdict(self.settings.weighting))
+
     @classmethod
     def open(
         cls,
@@ -105,6 +115,7 @@ class LSA(Queryable):
         facts = store.header["facts"]
         figures = {"k": facts["k"], "stop_words": len(settings["stop_words"])}
         evidence = {key: facts["report"][key] for key in ("converged", "passes")}
+        evidence |= {"seconds": facts["seconds"], "peak_memory": store.header["peak_memory"]}
         return settings | figures | {"tokenizer": facts["tokenizer"]} | evidence
 
     @classmethod
@@ -242,9 +253,10 @@ class LSA(Queryable):
         checked_settings(settings.k, settings.method, settings.tol, settings.seed, sys.maxsize)
         if self._fitted:
             self._collection.cache.clear()
+        started = time.perf_counter()
         with Session(self.memory, self.scratch, target) as session:
             yield session, counts
-            self._adopt(factor(session, counts, settings, tokenizer))
+            self._adopt(factor(session, counts, settings, tokenizer, started))
 
 
 class _VocabularyTokenizer:

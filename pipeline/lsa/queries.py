@@ -2,14 +2,13 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ritz.pipeline.lsa.collection import Collection, named
-from ritz.pipeline.lsa.geometry import MEASURES, Comparison, Side, document_side, term_side
+from ritz.pipeline.lsa.geometry import Comparison, Side, document_side, term_side
 from ritz.pipeline.lsa.retrieval import Retriever
 from ritz.pipeline.lsa.settings import check_count
 from ritz.storage.errors import InputError, UnknownWordsWarning
@@ -86,10 +85,14 @@ class Queryable(ABC):
         """The report of the SVD."""
         return dict(self._collection.facts.report)
 
+    def coordinates(self, ids: Any) -> Array:
+        """Some rows of `document_vectors`, read without the others."""
+        return document_side(self._collection).rows(self._collection.positions_of(ids), self.k)
+
     def transform(self, texts: str | Iterable[str], k: int | None = None) -> Array:
         """Fold texts in: X·V, with a row for each."""
         self._comparison("documents", "dot", True, k)
-        listed, retriever = _listed(texts), self._retriever
+        listed, retriever = listed_texts(texts), self._retriever
         rows = [np.empty((0, self.k), np.float32)]
         for start, stop in tiles(0, len(listed), SEGMENT_DOCUMENTS):
             rows.append(retriever.fold_in(retriever.parse(listed[start:stop], True).postings))
@@ -114,7 +117,7 @@ class Queryable(ABC):
         ids: consider only these documents.
         openings: add the column `opening`, each document's first words.
         """
-        return _frame(self.hits(query, n, mode, ids, k, measure, weighted, openings))
+        return frame_of(self.hits(query, n, mode, ids, k, measure, weighted, openings))
 
     def expand(
         self,
@@ -127,7 +130,7 @@ class Queryable(ABC):
         keep_seeds: bool = False,
     ) -> "DataFrame":
         """The `n` terms nearest to the seeds, taken as one document: `term` and `score`."""
-        return _frame(self.related_terms(seeds, n, measure, weighted, k, keep_seeds))
+        return frame_of(self.related_terms(seeds, n, measure, weighted, k, keep_seeds))
 
     def similar_terms(
         self,
@@ -141,7 +144,7 @@ class Queryable(ABC):
         """The `n` other terms nearest to one: `term` and `score`."""
         comparison = self._comparison("terms", measure, weighted, k)
         columns, scores = self._neighbours(comparison, self._columns_of([term]), n)
-        return _frame({"term": self._terms_at(columns), "score": scores})
+        return frame_of({"term": self._terms_at(columns), "score": scores})
 
     def similar_documents(
         self,
@@ -155,7 +158,7 @@ class Queryable(ABC):
         """The `n` other documents nearest to one: `id` and `score`."""
         comparison = self._comparison("documents", measure, weighted, k)
         positions, scores = self._neighbours(comparison, self._collection.positions_of([id]), n)
-        return _frame({"id": self._collection.ids_at(positions), "score": scores})
+        return frame_of({"id": self._collection.ids_at(positions), "score": scores})
 
     def relatedness(
         self,
@@ -174,7 +177,7 @@ class Queryable(ABC):
         comparison = self._comparison(between, measure, weighted, k)
         sources, targets = (
             side.rows(
-                self._columns_of(_listed(names))
+                self._columns_of(listed_texts(names))
                 if side.name == "terms"
                 else self._collection.positions_of(names),
                 self.k,
@@ -195,85 +198,13 @@ class Queryable(ABC):
             best = np.argsort(-np.abs(weights), axis=0, kind="stable")[:n]
             columns, weights = (np.take_along_axis(array, best, 0) for array in (columns, weights))
         concept = np.arange(columns.shape[1]).repeat(len(columns))
-        return _frame(
+        return frame_of(
             {
                 "concept": concept,
                 "term": self._terms_at(columns.T.ravel()),
                 "weight": weights.T.ravel(),
             }
         )
-
-    def evaluate(
-        self,
-        queries: Any,
-        judgements: Any,
-        *,
-        mode: str | Sequence[str] = ("blend", "latent", "lexical", "cosine"),
-        k: int | Sequence[int] | None = None,
-        n: int = 10,
-        depth: int = 1000,
-    ) -> "DataFrame":
-        """For each mode and k: `map` to `depth` hits, and `ndcg`, `precision` and `recall` at `n`.
-
-        `queries` are given as documents are, with ids. `judgements` is a qrels file, a DataFrame,
-        or a dict of query -> {document: grade}.
-        """
-        from ritz.pipeline.lsa.evaluation import judged_queries, ranking_quality
-        from ritz.storage.readers.documents import read_documents
-        from ritz.storage.readers.judgements import read_judgements
-
-        check_count("n", n)
-        check_count("depth", depth)
-        texts: dict[str, str] = {}
-        for batch in read_documents(queries):
-            numbers = range(len(texts), len(texts) + len(batch.texts))
-            names = numbers if batch.ids is None else batch.ids.to_pylist()
-            texts.update(zip(map(str, names), batch.texts.to_pylist(), strict=True))
-        grades, rows = read_judgements(judgements), []
-        judged = judged_queries(self._collection, texts, grades)
-        for name in _listed(mode):
-            for concepts in self._each_k(k) if name in ("blend", "latent") else [None]:
-                comparison = self._comparison("documents", "cosine", True, concepts)
-                ranking, _ = self._retriever.search(
-                    list(judged.values()), max(depth, n), name, comparison, None
-                )
-                hits = (
-                    list(map(str, self._collection.ids_at(row[row >= 0])))
-                    for row in ranking.candidates
-                )
-                quality = ranking_quality(dict(zip(judged, hits, strict=True)), grades, n)
-                rows.append({"mode": name, "k": concepts, **quality, "queries": len(judged)})
-        return _frame(rows).astype({"k": "Int64"})
-
-    def evaluate_expansion(
-        self,
-        seeds: str | Iterable[str],
-        label: Any,
-        *,
-        n: int = 200,
-        k: int | Sequence[int] | None = None,
-        measure: str | Sequence[str] = MEASURES,
-        alpha: float = 1.0,
-    ) -> "DataFrame":
-        """For each k, measure and weighting: the word list's mean `precision`, `recall` and `f`.
-
-        Each term counts as a classifier that retrieves the documents which have it. Those with
-        `label`, or one of several labels, are the relevant ones.
-        """
-        from ritz.pipeline.lsa.evaluation import TermClassifiers
-
-        if not alpha > 0:
-            raise InputError(f"alpha must be above 0, not {alpha!r}")
-        labels = [str(one) for one in ([label] if np.ndim(label) == 0 else label)]
-        classifiers, seeds, rows = TermClassifiers(self._collection, labels), _listed(seeds), []
-        for concepts, name, weighted in product(self._each_k(k), _listed(measure), (True, False)):
-            terms = self.related_terms(seeds, n, name, weighted, concepts, False)["term"]
-            words = np.array([self._collection.word_numbers[term] for term in terms], np.int64)
-            rows.append(
-                {"k": concepts, "measure": name, "weighted": weighted}
-                | classifiers.quality(words, alpha)
-            )
-        return _frame(rows)
 
     def hits(
         self,
@@ -288,7 +219,7 @@ class Queryable(ABC):
     ) -> dict[str, Any]:
         """`search`, as plain columns: the command line does without pandas."""
         check_count("n", n)
-        collection, texts, allowed = self._collection, _listed(query), None
+        collection, texts, allowed = self._collection, listed_texts(query), None
         if ids is not None:
             allowed = np.zeros(len(self), bool)
             allowed[collection.positions_of(ids, missing_ok=True)] = True
@@ -319,7 +250,7 @@ class Queryable(ABC):
         collection, retriever = self._collection, self._retriever
         terms = term_side(collection)
         comparison = Comparison(collection, document_side(collection), terms, measure, weighted, k)
-        postings, unknown = retriever.parse([" ".join(_listed(seeds))], terms_only=True)
+        postings, unknown = retriever.parse([" ".join(listed_texts(seeds))], terms_only=True)
         _warn(unknown)
         allowed, own = (
             np.ones(collection.facts.terms, bool),
@@ -360,11 +291,8 @@ class Queryable(ABC):
     def _terms_at(self, columns: Array) -> list[str]:
         return self._collection.words.take(self._collection.term_words[columns])
 
-    def _each_k(self, k: Any) -> list[int]:
-        return [self.k] if k is None else [k] if np.ndim(k) == 0 else list(k)
 
-
-def _listed(texts: str | Iterable[str]) -> list[str]:
+def listed_texts(texts: str | Iterable[str]) -> list[str]:
     if isinstance(texts, Mapping):
         return list(texts.values())
     if not isinstance(texts, Iterable):
@@ -388,7 +316,7 @@ def _warn(unknown: list[str]) -> None:
         warnings.warn(UnknownWordsWarning(message, unknown), stacklevel=4)
 
 
-def _frame(content: Any) -> "DataFrame":
+def frame_of(content: Any) -> "DataFrame":
     from pandas import DataFrame
 
     return DataFrame(content, copy=False)

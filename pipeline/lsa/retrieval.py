@@ -22,7 +22,13 @@ MODES = ("blend", "latent", "lexical", "cosine")
 
 _FEEDBACK_DOCUMENTS = 5
 _FEEDBACK_WEIGHT = 4.0
-_LATENT_WEIGHT = 2.0
+_FEEDBACK_POWER = 4
+"""Of a hit's BM25 score, as its weight. So a clear winner draws the query to itself, and stays."""
+
+_LATENT_WEIGHT = 1.5
+_CONCEPT_POWER = 1.5
+"""Of the singular values. BM25 has the fine distinctions, so the blend leans on broad concepts."""
+
 _QUERIES_AT_ONCE = 128
 _HITS_AT_ONCE = 2**21
 
@@ -114,11 +120,13 @@ class Retriever:
     ) -> Ranking:
         """BM25, as a share of its best score, plus the cosine to a query moved to its best hits."""
         collection, starts = self.collection, self.collection.starts
+        comparison = replace(comparison, weighted=comparison.weighted * _CONCEPT_POWER)
         leaders, scores = self._match(postings, _FEEDBACK_DOCUMENTS, "lexical", None)
         best = np.where(scores[:, 0], scores[:, 0], 1)
         vectors = document_side(collection).rows(np.maximum(leaders, 0).ravel(), collection.facts.k)
         directions = comparison.place(vectors).reshape(*leaders.shape, -1)
-        feedback = unit_rows(np.einsum("qd,qdk->qk", scores, directions))
+        weights = (scores / best[:, None]) ** _FEEDBACK_POWER
+        feedback = unit_rows(np.einsum("qd,qdk->qk", weights, directions))
         moved = unit_rows(comparison.place(self.fold_in(postings)) + _FEEDBACK_WEIGHT * feedback)
         share = _LATENT_WEIGHT / (1 + _LATENT_WEIGHT)
         wanted = self._bm25_query(postings, (1 - share) / best)

@@ -1,0 +1,1 @@
+"""Workflows: stages that run as the nodes of one Dask graph."""
