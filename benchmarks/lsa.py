@@ -62,10 +62,11 @@ def fit(corpus, folder):
         "scikit-learn": lambda: scikit_learn(corpus),
         "gensim": lambda: gensim(corpus),
     }
-    model = contenders["ritz"]()
+    contenders["ritz"]()  # Loads the compiled kernels.
+    shape = ritz.info(path)["shape"]
     times = alternate(contenders, ROUNDS)
     rows = [[name, f"{median(times[name]):.3g}", f"{ratio(times, name):.1f}x"] for name in times]
-    size = f"{Path(corpus).stat().st_size / 1e6:.0f} MB, {len(model):,} x {len(model.terms):,}"
+    size = f"{Path(corpus).stat().st_size / 1e6:.0f} MB, {shape[0]:,} x {shape[1]:,}"
     print_table([f"From JSON Lines to a model: {size}", "seconds", "ratio"], rows)
     return ratio(times, "scikit-learn") >= 5 and ratio(times, "gensim") >= 15
 
