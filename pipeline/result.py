@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ritz.pipeline.projection import project, reconstruct
 from ritz.storage.commit import committing
 from ritz.storage.folders import Folder, Location, folder_at
 from ritz.storage.labels import NAMES, AxisLabels, Labels, read_labels, write_labels
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ritz.storage.arrays import StoredArray
 
 _CHUNK_ENTRIES = 2**20
+_SMALL = ("s", "shares", "mean", "scale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class Report:
     """Whether it meets the accuracy contract at `tol`."""
     residuals: Array = field(repr=False)
     """For each triplet, the larger of ‖Av − σu‖ and ‖Aᵀu − σv‖."""
+    history: dict[int, float] = field(repr=False)
+    """By pass, where it is known: the worst residual as a share of its σ. The last is measured."""
     orthogonality: float
     """A bound on the entries of UᵀU − I and VᵀV − I."""
     passes: int
@@ -46,13 +50,13 @@ class Report:
     """The passes that a checkpoint spared; 0 for a fresh run."""
 
     def summary(self) -> dict[str, Any]:
-        """All but the residuals, as plain values."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "residuals"}
+        """All but the residuals and the history, as plain values."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SVD:
-    """A ≈ u @ diag(s) @ vt. It unpacks as `u, s, vt`.
+    """(A − mean) / scale ≈ u @ diag(s) @ vt. It unpacks as `u, s, vt`.
 
     `u` and `vt` are NumPy arrays, or stored arrays where the result is in a store.
     """
@@ -61,6 +65,10 @@ class SVD:
     s: Array
     vt: "Array | StoredArray"
     report: Report
+    shares: Array
+    """Each component's share of the energy: its σ², over the sum of all the squared entries."""
+    mean: Array | None = None
+    scale: Array | None = None
     row_labels: Labels | None = None
     column_labels: Labels | None = None
     path: str | None = None
@@ -87,10 +95,16 @@ class SVD:
     def open(cls, store: Store) -> Self:
         from ritz.storage.arrays import StoredArray
 
-        u, s, vt, residuals = (StoredArray(store, name) for name in ("u", "s", "vt", "residuals"))
-        report = Report(residuals=np.asarray(residuals), **store.header["report"])
-        row_labels, column_labels = (read_labels(store, name) for name in NAMES)
-        return cls(u, np.asarray(s), vt, report, row_labels, column_labels, store.folder.url)
+        found: dict[str, Any] = {
+            name: np.asarray(StoredArray(store, name))
+            for name in (*_SMALL, "residuals", "history")
+            if store.has(name)
+        }
+        history = {int(passes): residual for passes, residual in found.pop("history").tolist()}
+        report = Report(residuals=found.pop("residuals"), history=history, **store.header["report"])
+        found |= {name: StoredArray(store, name) for name in ("u", "vt")}
+        found |= {name: read_labels(store, name) for name in NAMES}
+        return cls(**found, report=report, path=store.folder.url)
 
     @classmethod
     def describe(cls, store: Store) -> dict[str, Any]:
@@ -99,12 +113,22 @@ class SVD:
     @classmethod
     def arrays(cls, stored: "Store | SVD") -> dict[str, Any]:
         result = cls.open(stored) if isinstance(stored, Store) else stored
-        return {name: getattr(result, name) for name in ("u", "s", "vt", *NAMES)}
+        return {name: getattr(result, name) for name in ("u", "vt", *_SMALL, *NAMES)}
 
     def summary(self) -> dict[str, Any]:
         """The singular values and the report, as plain values."""
         figures = {"k": self.k, "s": self.s.tolist(), "residuals": self.report.residuals.tolist()}
-        return figures | self.report.summary()
+        figures |= {"shares": self.shares.tolist(), "energy": float(self.shares.sum())}
+        flags = {"center": self.mean is not None, "scale": self.scale is not None}
+        return figures | flags | self.report.summary()
+
+    def transform(self, rows: Any) -> Array:
+        """The (n, k) coordinates of any rows: X·V, after the same centring and scaling."""
+        return project(rows, self.vt, self.mean, self.scale)
+
+    def inverse_transform(self, coordinates: Any) -> Array:
+        """The dense rows that these coordinates stand for, in the matrix's own units."""
+        return reconstruct(coordinates, self.vt, self.mean, self.scale)
 
     def save(self, path: Location, overwrite: bool = False) -> None:
         from ritz.storage.writing import write_array
@@ -114,20 +138,24 @@ class SVD:
             written = write_array(folder, "u", self.u, step)
             written |= write_array(folder, "vt", self.vt, step, axis=1)
             labels = self.row_labels, self.column_labels
-            seal_result(folder, written, self.shape, self.s, self.report, labels)
+            small = {name: getattr(self, name) for name in _SMALL}
+            seal_result(folder, written, self.shape, small, self.report, labels)
 
 
 def seal_result(
     folder: Folder,
     factors: Checksums,
     shape: tuple[int, int],
-    s: Array,
+    small: dict[str, Array | None],
     report: Report,
     labels: AxisLabels,
 ) -> None:
     """Complete a store whose `u` and `vt` are written."""
     from ritz.storage.writing import seal, write_array
 
-    checksums = factors | write_labels(folder, labels) | write_array(folder, "s", s)
-    checksums |= write_array(folder, "residuals", report.residuals)
-    seal(folder, "svd", {"shape": list(shape), "k": len(s), "report": report.summary()}, checksums)
+    checksums = factors | write_labels(folder, labels)
+    evidence = {"residuals": report.residuals, "history": np.array(list(report.history.items()))}
+    for name, array in (small | evidence).items():
+        checksums |= {} if array is None else write_array(folder, name, array)
+    header = {"shape": list(shape), "k": len(report.residuals), "report": report.summary()}
+    seal(folder, "svd", header, checksums)

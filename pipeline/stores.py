@@ -10,11 +10,14 @@ from ritz.storage.commit import committing
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, LocalFolder, Location, folder_at, replacing
 from ritz.storage.ingest import Resources, as_source, build_matrix
+from ritz.storage.labelled import Labelled
 from ritz.storage.labels import NAMES, as_labels
-from ritz.storage.matrix import Matrix, StoredMatrix
+from ritz.storage.matrix import Matrix, StoredMatrix, matrix_at
+from ritz.storage.prepare import Preparation
 from ritz.storage.readers import read_source
+from ritz.storage.readers.arrays import is_instance
 from ritz.storage.scratch import Scratch
-from ritz.storage.store import Store, find_root, open_store
+from ritz.storage.store import Store, open_store
 from ritz.tasks.memory import capacity_within, default_budget, parse_budget
 from ritz.tasks.threads import local_threads
 
@@ -25,18 +28,25 @@ def ingest(
     *,
     row_labels: Any = None,
     column_labels: Any = None,
+    layer: str | None = None,
+    normalize: float | None = None,
+    log1p: bool = False,
+    columns: Any = None,
     memory: int | str | None = None,
     scratch: Location | None = None,
     overwrite: bool = False,
 ) -> Matrix:
     """Store a matrix at `path`, and return it opened.
 
-    `source` is a file, a SciPy, sparse, NumPy or Dask array, or an iterator of row blocks.
+    `source` is a file, a SciPy, sparse, NumPy or Dask array, AnnData, or an iterator of row
+    blocks. `layer` picks one of AnnData's layers, or "raw". On their way, rows can be scaled to
+    sum to `normalize`, have `log1p` taken, and be cut down to `columns`: a mask, positions, labels,
+    a file of labels, or the name of one of the source's masks, such as "highly_variable".
     `memory` bounds the process's peak; unsorted entries that pass it are sorted in `scratch`.
     """
     target = folder_at(path)
     capacity = capacity_within(parse_budget(memory) or default_budget())
-    rows, columns = (
+    down, across = (
         None if given is None else as_labels(given, name)
         for given, name in zip((row_labels, column_labels), NAMES, strict=True)
     )
@@ -44,12 +54,13 @@ def ingest(
         committing(target, overwrite) as staging,
         Scratch(scratch_root(scratch, target)) as spill,
     ):
-        if (matrix := existing_matrix(source)) is not None:
-            rows = matrix.row_labels if rows is None else rows
-            columns = matrix.column_labels if columns is None else columns
-        entries = read_source(source) if matrix is None else as_source(matrix)
+        matrix = existing_matrix(source)
+        entries = as_source(matrix) if matrix and layer is None else read_source(source, layer)
+        own = entries if isinstance(entries, Labelled) else Labelled(labels=(None, None))
+        names = own.labels[1] if across is None else across
+        prepare = Preparation.of(normalize, log1p, columns, names, own.masks)
         resources = Resources(capacity, local_threads(), spill)
-        build_matrix(entries, resources, lambda: staging, labels=(rows, columns))
+        build_matrix(entries, resources, lambda: staging, labels=(down, across), prepare=prepare)
     return StoredMatrix.open(open_store(path))
 
 
@@ -83,16 +94,24 @@ def verify(path: Any) -> None:
             pass
 
 
-def export(store: Any, path: Location, *, overwrite: bool = False) -> None:
-    """Write a matrix as .mtx, .npz or svmlight, by the suffix; the other kinds as .npz."""
+def export(store: Any, path: Any, *, overwrite: bool = False) -> None:
+    """Write a matrix as .mtx, .npz or svmlight, by the suffix; the other kinds as .npz.
+
+    An SVD also goes to AnnData: a new .h5ad or .zarr, or an `AnnData` object given as `path`.
+    """
+    from ritz.storage.anndata_export import annotate, write_anndata
     from ritz.storage.exporters import write_arrays, write_matrix
 
     if isinstance(store, str | os.PathLike):
         store = open_store(store)
         store = StoredMatrix.open(store) if store.kind == "matrix" else store
+    if is_instance(path, "anndata", "AnnData"):
+        return annotate(path, _components(store))
     target = folder_at(path)
     if not isinstance(target, LocalFolder):
         raise InputError(f"{target} is a URL; export to a local file, and copy that")
+    if target.name.lower().endswith((".h5ad", ".zarr")):
+        return write_anndata(target, _components(store), overwrite)
     if os.path.isdir(target.url):
         raise IsADirectoryError(f"{target} is a folder; name a file to export to")
     if target.exists() and not overwrite:
@@ -116,14 +135,9 @@ def export(store: Any, path: Location, *, overwrite: bool = False) -> None:
 
 def existing_matrix(source: Any) -> Matrix | None:
     """The matrix that `source` is or names; None if it has yet to be read."""
-    if isinstance(source, str | os.PathLike) and _names_store(os.fspath(source)):
-        store = open_store(source)
-        if store.kind != "matrix":
-            raise InputError(f"{store.folder} is of the kind {store.kind!r}; give a matrix instead")
-        return StoredMatrix.open(store)
     if isinstance(source, SVD):
         raise InputError("the input is an SVD; give the matrix instead")
-    return source if isinstance(source, Matrix) else None
+    return matrix_at(source)
 
 
 def scratch_root(scratch: Location | None, output: Folder | None) -> Folder | None:
@@ -132,13 +146,14 @@ def scratch_root(scratch: Location | None, output: Folder | None) -> Folder | No
     return output.resolved().parent if output else None
 
 
-def _names_store(text: str) -> bool:
-    if text.startswith(("http://", "https://")) and not text.rstrip("/").endswith(".zarr"):
-        return False
-    folder = folder_at(text)
-    return find_root(folder) is not None or (
-        folder.name.endswith(".zarr") and not folder.parent.has(folder.name)
-    )
+def _components(stored: Any) -> Any:
+    from ritz.storage.anndata_export import Components
+
+    result = SVD.open(stored) if isinstance(stored, Store) and stored.kind == "svd" else stored
+    if not isinstance(result, SVD):
+        raise InputError("only an SVD can go to AnnData; end the name with .npz")
+    labels = result.row_labels, result.column_labels
+    return Components(result.u, result.s, result.vt, result.shares, labels)
 
 
 def _location(store: Any) -> Any:

@@ -10,9 +10,11 @@ import numpy as np
 from ritz.storage.checks import CheckedEntries, check_finite
 from ritz.storage.errors import MemoryBudgetError
 from ritz.storage.folders import Folder
+from ritz.storage.labelled import Labelled, labelled
 from ritz.storage.labels import AxisLabels, check_labels
 from ritz.storage.matrix import Matrix, assemble_matrix, write_partition
 from ritz.storage.partition import Partition, build_partition
+from ritz.storage.prepare import Preparation
 from ritz.storage.progress import progress
 from ritz.storage.scratch import Scratch
 from ritz.storage.shuffle import cut, in_row_order, joined
@@ -46,8 +48,11 @@ def build_matrix(
     destination: Callable[[], Folder],
     hold: int = 0,
     labels: AxisLabels = (None, None),
+    prepare: Preparation | None = None,
 ) -> Matrix:
     """Build in memory while the matrix is within `hold` bytes, otherwise at `destination()`."""
+    own = source.labels if isinstance(source, Labelled) else (None, None)
+    row_labels, column_labels = (own[at] if labels[at] is None else labels[at] for at in (0, 1))
     entries = CheckedEntries(source)
     memory = resources.memory - hold
     threads = max(min(resources.threads, memory // (3 * _BUILD_BYTES * PARTITION_ENTRIES)), 1)
@@ -57,18 +62,22 @@ def build_matrix(
             batches = in_row_order(
                 batches, source.shape[0], memory // 3, threads, resources.scratch
             )
-        sink = _Sink(destination, hold)
+        sink = _Sink(destination, hold, prepare)
         pieces = _partition_rows(batches, entries, memory // _BUILD_BYTES)
         for built in map_ahead(sink.build, pieces, threads):
             sink.add(*built)
-    if labels[0] is None and entries.labels:
-        labels = (np.concatenate(entries.labels), labels[1])
-    check_labels(labels, entries.shape)
-    return sink.finish(entries.shape, labels)
+    if row_labels is None and entries.labels:
+        row_labels = np.concatenate(entries.labels)
+    rows, columns = entries.shape
+    check_labels((row_labels, column_labels), entries.shape)
+    if prepare:
+        columns, column_labels = prepare.kept(columns, column_labels)
+    return sink.finish((rows, columns), (row_labels, column_labels))
 
 
 def as_source(matrix: Matrix) -> Source:
-    return Scattered(matrix.shape, map(Partition.entries, matrix.partitions()))
+    entries = Scattered(matrix.shape, map(Partition.entries, matrix.partitions()))
+    return labelled(entries, (matrix.row_labels, matrix.column_labels))
 
 
 def _counted(batches: Iterable[Entries], report: Callable[[int], None]) -> Iterator[Entries]:
@@ -132,8 +141,10 @@ def _row_too_long(row: int, count: int) -> MemoryBudgetError:
 class _Sink:
     """Collects partitions in memory until they pass `hold` bytes; from then on, in a store."""
 
-    def __init__(self, destination: Callable[[], Folder], hold: int) -> None:
-        self._destination, self._room = destination, hold
+    def __init__(
+        self, destination: Callable[[], Folder], hold: int, prepare: Preparation | None
+    ) -> None:
+        self._destination, self._room, self._prepare = destination, hold, prepare
         self._folder = None if hold else destination()
         self._held: list[Partition] = []
         self._table: list[tuple[int, int, int, int]] = []
@@ -143,6 +154,7 @@ class _Sink:
     def build(self, rows: _Rows) -> tuple[Partition, float, Checksums | None]:
         """The part of the work that threads share."""
         partition = build_partition(*rows)
+        partition = self._prepare.apply(partition) if self._prepare else partition
         values, folder = partition.values, self._folder
         max_abs = float(max(values.max(initial=0), -values.min(initial=0)))
         if not np.isfinite(max_abs):

@@ -1,6 +1,7 @@
 """A sparse matrix as a sequence of partitions, in a store or in memory."""
 
 import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,11 +12,12 @@ import scipy.sparse
 from crc32c import crc32c
 
 from ritz.storage.chunks import TRAILER, bytes_of
-from ritz.storage.folders import Folder
+from ritz.storage.errors import InputError
+from ritz.storage.folders import Folder, folder_at
 from ritz.storage.labels import NAMES, AxisLabels, Labels, read_labels, write_labels
 from ritz.storage.partition import Partition, empty_partition, strip_starts
 from ritz.storage.sources import Array
-from ritz.storage.store import ROOT, Checksums, Store, open_store
+from ritz.storage.store import ROOT, Checksums, Store, find_root, open_store, read_header
 from ritz.storage.threads import map_ahead
 
 START, STOP, NNZ, RUNS = range(4)
@@ -170,6 +172,20 @@ class StoredMatrix(Matrix):
     def path(self) -> str:
         return self.store.folder.url
 
+    def append(
+        self, rows: Any, *, row_labels: Any = None, column_labels: Any = None, grow: bool = False
+    ) -> Self:
+        """Add rows to the store, all or none, and have this object show them.
+
+        `rows` is anything that `ingest` reads. With `grow` its width may differ. A matrix with
+        labels needs `row_labels` for the new rows, and `column_labels` for any new columns.
+        """
+        from ritz.storage.append import append_rows
+
+        append_rows(self.store.folder, rows, (row_labels, column_labels), grow)
+        vars(self).update(vars(self.open(open_store(self.path))))
+        return self
+
     @property
     def row_labels(self) -> Labels | None:
         return read_labels(self.store, "row_labels")
@@ -213,6 +229,28 @@ class StoredMatrix(Matrix):
         return replace(
             self, table=table, store=replace(self.store, checksums={}), checksums=checksums
         )
+
+
+def names_store(source: Any) -> bool:
+    """Whether `source` is a path where a store is, or where nothing is and one was meant."""
+    text = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    if not text or (text.startswith(("http://", "https://")) and ".zarr" not in text[-6:]):
+        return False
+    folder = folder_at(text)
+    if root := find_root(folder):
+        return read_header(root) is not None or not root.has(f"obs/{ROOT}")  # Or it is AnnData.
+    is_other = folder.has(".zgroup") or folder.parent.has(folder.name)
+    return folder.name.endswith(".zarr") and not is_other
+
+
+def matrix_at(source: Any) -> Matrix | None:
+    """The matrix that `source` is or names; None if it has yet to be read."""
+    if not names_store(source):
+        return source if isinstance(source, Matrix) else None
+    store = open_store(source)
+    if store.kind != "matrix":
+        raise InputError(f"{store.folder} is of the kind {store.kind!r}; give a matrix instead")
+    return StoredMatrix.open(store)
 
 
 def write_partition(folder: Folder, partition: Partition) -> Checksums:

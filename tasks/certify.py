@@ -26,6 +26,17 @@ class Certifier:
     group: int
     """How many panels fit in one pass."""
 
+    def certify(
+        self, right: list[Panel], squares: Array, tol: float, noise: Noise
+    ) -> Triplets | None:
+        """The triplets of these eigenpairs of AᵀA; None if that takes more precision."""
+        dtype = self.space.dtype
+        # Dividing by σ magnifies the rounding in AᵀA by the square of σ₁/σ.
+        divisible = np.finfo(dtype).eps * squares[0] * 20 < tol * squares[-1]
+        if squares[-1] > 0 and (dtype != _DOUBLE or divisible):
+            return self.by_division(right, np.sqrt(squares))
+        return self.by_factoring(right, noise) if dtype == _DOUBLE else None
+
     def by_division(self, right: list[Panel], values: Array) -> Triplets:
         """Take u = A·v/σ, which leaves ‖Av − σu‖ at rounding. Good while σ is well above that."""
         left: list[Panel] = []

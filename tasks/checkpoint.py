@@ -9,6 +9,7 @@ import logging
 import math
 import time
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
@@ -27,7 +28,8 @@ from ritz.tasks.team import Team
 
 logger = logging.getLogger("ritz")
 
-_VERSION = 1
+_VERSION = 2
+_UNREADABLE = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
 _TIME_SHARE = 0.05
 """Of the run, at most, goes to checkpoints."""
 
@@ -36,6 +38,7 @@ _TIME_SHARE = 0.05
 class Progress:
     """Where a solve stands."""
 
+    k: int
     attempt: int
     width: int
     passes: int
@@ -90,7 +93,7 @@ class Checkpoints:
         try:
             progress = self._read(folder)
             fault = "is of other data or settings" if progress is None else ""
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        except _UNREADABLE:
             progress, fault = None, "is damaged"
         if progress and not self._intact(folder, _panels(progress.krylov)):
             progress, fault = None, "is damaged"
@@ -102,6 +105,13 @@ class Checkpoints:
             self.resumed_after = progress.passes
             logger.warning("resuming from the checkpoint after pass %d", progress.passes)
         return progress
+
+    def saved_k(self) -> int | None:
+        """The k that a search for a share of the energy had come to."""
+        with suppress(*_UNREADABLE):
+            progress = self._read(self._scratch.folder) if self._scratch.has_checkpoint() else None
+            return progress.k if progress else None
+        return None
 
     def discard(self) -> None:
         if self._scratch.has_checkpoint():

@@ -6,8 +6,7 @@ import scipy.linalg
 from ritz.storage.matrix import Matrix
 from ritz.storage.sources import Array
 from ritz.tasks.accuracy import Triplets
-from ritz.tasks.panels import Panel
-from ritz.tasks.site import PanelWriter
+from ritz.tasks.factors import as_panel
 from ritz.tasks.team import Team
 
 
@@ -21,28 +20,24 @@ def dense_is_faster(shape: tuple[int, int]) -> bool:
     return shape[0] * shape[1] <= 25_000
 
 
-def dense_svd(matrix: Matrix, k: int, shift: int, team: Team) -> Triplets:
-    """The triplets of the matrix times 2**`shift`."""
+def dense_svd(
+    matrix: Matrix, k: int, shift: int, team: Team, means: Array | None = None
+) -> tuple[Triplets, float]:
+    """The triplets of the matrix, less any `means`, times 2**`shift`; and its energy."""
     array = np.zeros(matrix.shape)
     for partition in matrix.partitions():
         rows, columns, values = partition.entries()
         array[rows, columns] = np.ldexp(values.astype(np.float64), shift)
+    if means is not None:
+        array -= np.ldexp(means, shift)
     try:
         u, s, vt = scipy.linalg.svd(array, full_matrices=False, check_finite=False)
     except scipy.linalg.LinAlgError:  # Divide and conquer fails on rare matrices; QR does not.
         u, s, vt = scipy.linalg.svd(array, full_matrices=False, lapack_driver="gesvd")
-    u, s, v = u[:, :k], s[:k], vt[:k].T
+    u, s, v, energy = u[:, :k], s[:k], vt[:k].T, float(s @ s)
     residuals = np.maximum(
         np.linalg.norm(array @ v - u * s, axis=0), np.linalg.norm(array.T @ u - v * s, axis=0)
     )
     orthogonality = max(np.abs(factor.T @ factor - np.eye(k)).max() for factor in (u, v))
-    return Triplets([_as_panel(u, team)], s, [_as_panel(v, team)], residuals, orthogonality)
-
-
-def _as_panel(array: Array, team: Team) -> Panel:
-    rows, columns = array.shape
-    panel = team.panel(rows, columns, columns, array.dtype)
-    writer = PanelWriter(team.here(), panel, 0, rows)
-    writer.put(0, array)
-    panel.pieces = writer.close()
-    return panel
+    left, right = (as_panel(team, factor) for factor in (u, v))
+    return Triplets([left], s, [right], residuals, orthogonality), energy

@@ -1,5 +1,6 @@
-"""Turning panels into U and Vᵀ, in memory or chunk by chunk in a store."""
+"""Turning arrays into panels, and panels into U and Vᵀ, in memory or in a store."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,8 @@ from ritz.storage.store import Checksums
 from ritz.tasks.buffers import allocate
 from ritz.tasks.kernels.dense import largest_magnitudes
 from ritz.tasks.panels import Panel, Span, count_columns, tiles
-from ritz.tasks.site import Site
+from ritz.tasks.site import PanelWriter, Site
+from ritz.tasks.space import Space
 from ritz.tasks.team import Team, lanes
 
 _NEAR_TIE = 1e-4
@@ -20,18 +22,50 @@ _THREAD_BYTES = 5 * _CHUNK_BYTES
 """A chunk, its transpose, and Zarr's copies of it."""
 
 
+def as_panel(team: Team, array: Array) -> Panel:
+    """One panel as wide as `array`, which must not change afterwards. Workers can read it."""
+    rows, columns = array.shape
+    panel, site = team.panel(rows, columns, columns, array.dtype), team.here()
+    array = np.ascontiguousarray(array)
+    if team.workers or not site.hold(panel, 0, panel.rows, array):
+        site.write(panel, 0, array)
+    panel.pieces = [(0, panel.rows)]
+    return panel
+
+
+def as_panels(space: Space, count: int, read: Callable[[int, int], Array]) -> list[Panel]:
+    """`count` vectors in a space. `read(start, stop)` gives those rows of them."""
+    groups, site = tiles(0, count, space.width), space.team.here()
+    panels = [space.blank(last - first) for first, last in groups]
+    site.reserve(_THREAD_BYTES)
+    writers = [PanelWriter(site, panel, 0, space.rows, not space.sharded) for panel in panels]
+    for start, stop in tiles(0, space.rows, max(_CHUNK_BYTES // (8 * count), 1)):
+        rows = read(start, stop)
+        for writer, (first, last) in zip(writers, groups, strict=True):
+            tile = writer.blank(start, stop)
+            tile[:, : last - first], tile[:, last - first :] = rows[:, first:last], 0
+            writer.done(start, tile)
+    for panel, writer in zip(panels, writers, strict=True):
+        panel.pieces = writer.close()
+    return panels
+
+
 def fix_signs(team: Team, right: list[Panel], remote: bool) -> Array:
     """For each v, the sign that makes its largest entry positive; in a near tie, the first."""
     spans = _chunks(right)
     peaks = np.concatenate(_over_chunks(team, "find-signs", right, _peaks, remote))
-    thresholds = peaks.max(axis=0) * (1 - _NEAR_TIE)
-    chunks = (peaks >= thresholds).argmax(axis=0)
+    largest = peaks.max(axis=0)
+    chunks = (peaks >= largest * (1 - _NEAR_TIE)).argmax(axis=0)
     signs, site = [], team.here()
-    for column, (chunk, threshold) in enumerate(zip(chunks, thresholds, strict=True)):
+    for column, (chunk, peak) in enumerate(zip(chunks, largest, strict=True)):
         panel, within = divmod(column, right[0].width)
-        entries = site.read(right[panel], *spans[chunk])[:, within]
-        signs.append(1.0 if entries[(np.abs(entries) >= threshold).argmax()] >= 0 else -1.0)
+        signs.append(sign_of(site.read(right[panel], *spans[chunk])[:, within], peak))
     return np.array(signs, right[0].dtype)
+
+
+def sign_of(entries: Array, largest: Any) -> float:
+    """That of the first entry whose magnitude is near the `largest`."""
+    return 1.0 if entries[(np.abs(entries) >= largest * (1 - _NEAR_TIE)).argmax()] >= 0 else -1.0
 
 
 def gather_factor(team: Team, panels: list[Panel], signs: Array) -> Array:

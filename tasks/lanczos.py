@@ -20,6 +20,9 @@ from ritz.tasks.orthogonal import Noise, extend
 from ritz.tasks.panels import Panel, count_columns
 from ritz.tasks.space import Space
 
+MARGIN = 0.7
+"""The share of the tolerance that an iteration aims for."""
+
 _FEWEST_STEPS = 6
 """A lone value just above a flat spectrum takes a few steps to show at all."""
 
@@ -144,12 +147,9 @@ class Lanczos:
         wanted = max(wanted, self.k - int((state.locked_values >= cutoff).sum()))
         wanted = min(wanted, len(values))
 
-        # Residuals of AᵀA are σ times those of the triplets. A share is left for rounding.
-        sigma, top = np.sqrt(np.maximum(values[:wanted], cutoff)), np.sqrt(merged[0])
-        floor = FLOOR * top / 10
-        allowed = np.maximum(sigma, floor) * np.maximum(self.tol * sigma, floor) * 0.7
-        rounding = _eps(self.space) * top * np.sqrt(values[0])
-        hidden = allowed < (4 * rounding if self.space.dtype == np.float64 else rounding / 2)
+        allowed = allowed_residuals(np.maximum(values[:wanted], cutoff), merged[0], self.tol)
+        rounding = rounding_in(self.space, merged[0], values[0])
+        hidden = hidden_by(rounding, allowed, self.space)
         final = len(merged) >= self.k
         if hidden.any() and self.space.dtype == np.float64:
             # What is locked now must be exact, or it would leak into the far smaller rest.
@@ -160,22 +160,14 @@ class Lanczos:
 
         excess = float((residuals[:wanted] / np.maximum(allowed, 1e-300)).max())
         if final and state.block and excess <= 1:
-            final = not self._bunched(values[:wanted], residuals[:wanted] + rounding, cutoff)
+            errors = residuals[:wanted] + rounding
+            final = not bunched(values[:wanted], errors, cutoff, self.space.width, self.tol)
             plateau = np.abs(values - values[wanted - 1]) <= allowed[-1]
             if final and plateau.sum() >= self.space.width and state.steps < _PLATEAU_STEPS:
                 # A vector that hides among a plateau's adds only its small share to a residual.
                 strict = max(allowed[-1] * np.sqrt(self.space.width / self.space.rows), rounding)
                 excess = max(excess, float(residuals[plateau].max() / max(strict, 1e-300)))
         return _Ritz(values, vectors, residuals, wanted, excess, final)
-
-    def _bunched(self, values: Array, errors: Array, cutoff: float) -> bool:
-        width = self.space.width
-        if len(values) < width:
-            return False
-        first, last = values[: len(values) - width + 1], values[width - 1 :]
-        error = np.lib.stride_tricks.sliding_window_view(errors, width).max(axis=1)
-        matters = first > cutoff * (1 + self.tol) + FLOOR**2 * values[0]
-        return bool((matters & (first - last <= _BUNCH * error)).any())
 
     def _lock(self, state: Krylov, ritz: _Ritz) -> Krylov:
         """Merge the stage's findings with the locked vectors, and keep the k largest."""
@@ -226,6 +218,33 @@ class Lanczos:
         state.next_check = state.steps + max(int(gap), 1)
         state.last_check, state.last_excess = state.steps, excess
         return float(remaining)
+
+
+def allowed_residuals(values: Array, largest: float, tol: float) -> Array:
+    """Residuals of AᵀA are σ times those of the triplets. A share is left for rounding."""
+    sigma, floor = np.sqrt(values), FLOOR * np.sqrt(largest) / 10
+    allowed: Array = np.maximum(sigma, floor) * np.maximum(tol * sigma, floor) * MARGIN
+    return allowed
+
+
+def rounding_in(space: Space, largest: float, largest_unlocked: float) -> float:
+    """The error in a product with AᵀA."""
+    return float(_eps(space) * np.sqrt(largest * largest_unlocked))
+
+
+def hidden_by(rounding: float, allowed: Array, space: Space) -> Array:
+    """Which of the allowed residuals this precision cannot reach."""
+    return allowed < (4 * rounding if space.dtype == np.float64 else rounding / 2)
+
+
+def bunched(values: Array, errors: Array, cutoff: float, width: int, tol: float) -> bool:
+    """Whether `width` values above the cutoff may be copies of one, and so hide further copies."""
+    if len(values) < width:
+        return False
+    first, last = values[: len(values) - width + 1], values[width - 1 :]
+    error = np.lib.stride_tricks.sliding_window_view(errors, width).max(axis=1)
+    matters = first > cutoff * (1 + tol) + FLOOR**2 * values[0]
+    return bool((matters & (first - last <= _BUNCH * error)).any())
 
 
 def _eps(space: Space) -> float:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, zip_longest
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,10 +12,10 @@ from ritz.storage.matrix import NNZ, RUNS, START, STOP, Matrix
 from ritz.storage.partition import STRIP_ROWS
 from ritz.storage.sources import Array
 from ritz.tasks.buffers import allocate
-from ritz.tasks.kernels.sparse import add_transposed, multiply
-from ritz.tasks.kernels.vectors import lanes_for
+from ritz.tasks.kernels.sparse import sum_of_squares
 from ritz.tasks.panels import Panel, Span
 from ritz.tasks.site import PanelWriter, Site
+from ritz.tasks.strips import Centring, StripProducts, strips_of
 from ritz.tasks.team import Team, lanes
 
 _THREAD_WORK = 400_000
@@ -44,20 +44,35 @@ class Operator(Protocol):
 
 
 class MatrixOperator:
-    """A matrix times 2**`safe_shift`, a factor that keeps its squares far from overflow."""
+    """A matrix times 2**`safe_shift`, a factor that keeps its squares far from overflow.
 
-    def __init__(self, matrix: Matrix, team: Team) -> None:
+    `centring` is taken off in each product, so the matrix stays sparse.
+    """
+
+    def __init__(self, matrix: Matrix, team: Team, centring: Centring | None = None) -> None:
         self.shape, self.passes = matrix.shape, 0
+        self.energy: float | None = None
+        """The sum of the squared entries. Unless it is given, the first pass measures it."""
         self._shift = safe_shift(matrix)
         self.threads = 1
         """The most threads of a process that may take part. Each needs panels of its own."""
-        self._matrix, self._team = matrix, team
+        self.most_panels = 1
+        """How many panels a pass has room for."""
+        self.matrix, self.centring, self._team = matrix, centring, team
         self._weights = partition_weights(matrix)
         self._largest = int(matrix.partition_bytes.max())
         self.work = int(self._weights.sum())
 
+    @property
+    def removed(self) -> float:
+        """The norm of what centring takes off."""
+        return self.centring.norm if self.centring else 0.0
+
     def gram(self, x: Panel) -> Panel:
-        return self._sweep("gram", _Pass([x], [None], [], x.dtype), back=True)[0]
+        return self.grams([x])[0]
+
+    def grams(self, xs: list[Panel]) -> list[Panel]:
+        return self._sweep("gram", _Pass(xs, [None] * len(xs), [], xs[0].dtype), back=True)
 
     def forward(self, xs: list[Panel]) -> list[Panel]:
         ys = [self._like(x, 0, _DOUBLE) for x in xs]
@@ -75,7 +90,7 @@ class MatrixOperator:
         return self._team.panel(self.shape[axis], panel.width, panel.columns, dtype)
 
     def _sweep(self, name: str, task: "_Pass", back: bool) -> list[Panel]:
-        team, matrix, terms = self._team, self._matrix, count()
+        team, matrix, terms = self._team, self.matrix, count()
         zs = [self._like(panel, 1, task.dtype) for panel in task.xs or task.ys if back]
         if team.workers:
             team.share(task.xs or task.ys)
@@ -86,6 +101,7 @@ class MatrixOperator:
             share = _Share(
                 matrix, self._weights, self._largest, self._shift, self.threads, next(terms)
             )
+            share.centring, share.weighs = self.centring, self.energy is None
             if not team.workers:
                 return partial(_sweep_share, name, share, task, zs)
             share.matrix, share.weights = matrix.section(first, last), self._weights[first:last]
@@ -94,7 +110,9 @@ class MatrixOperator:
             return partial(_sweep_share, name, share, sent, sums)
 
         results = team.run(name, self._weights, job_for, remote=True)
-        for written in results:
+        if self.energy is None:
+            self.energy = sum(energy for _, energy in results)
+        for written, _ in results:
             for y, pieces in zip(task.ys, written, strict=False):
                 y.pieces += pieces
         for z in zs:
@@ -142,12 +160,14 @@ class _Share:
     shift: int
     threads: int
     term: int
+    centring: Centring | None = None
+    weighs: bool = False
 
 
 def _sweep_share(
     name: str, share: _Share, task: _Pass, zs: list[Panel], site: Site
-) -> list[list[Span]]:
-    """One process's part of a pass. Return the pieces that it wrote of each y."""
+) -> tuple[list[list[Span]], float]:
+    """One process's part of a pass. Return the pieces that it wrote of each y, and its energy."""
     matrix, dtype, given = share.matrix, task.dtype, task.xs or task.ys
     width, columns = given[0].width, matrix.shape[1]
     busy = int(share.weights.sum()) * len(given) // _THREAD_WORK
@@ -161,39 +181,37 @@ def _sweep_share(
     # On a cluster, whoever reads y next has other rows of it.
     writers = [PanelWriter(site, y, *rows, hold=not site.shares) for y in task.ys if task.xs]
     xs = [_load(site, x, scale, dtype) for x, scale in zip(task.xs, task.scales, strict=True)]
-    simd = lanes_for(width, dtype)
+    removed = share.centring.load(site, rows, columns, share.shift) if share.centring else None
 
-    def work(first: int, last: int) -> list[Array]:
+    def work(first: int, last: int) -> tuple[list[Array], float]:
+        energy = 0.0
         sums = [allocate((columns, width), dtype) for _ in zs]
-        for total in sums:
-            total.fill(0)
+        products = [StripProducts(removed, x, z) for x, z in zip_longest(xs, sums)]
         strip_buffer = allocate((min(STRIP_ROWS, rows[1] - rows[0]), width), dtype)
         for partition in site.partitions(matrix, first, last, share.shift):
             site.stop_if_asked()
-            strips = partition.strips.tolist()
-            for (top, run), (bottom, end) in zip(strips, strips[1:], strict=False):
-                strip = partition.runs[run : end + 1], partition.rows, partition.values
-                start, stop = partition.start + top, partition.start + bottom
-                for at in range(len(given)):
+            energy += sum_of_squares(partition.values) if share.weighs else 0
+            for strip in strips_of(partition):
+                start, stop = strip.start, strip.stop
+                for at, product in enumerate(products):
                     if xs:
-                        y = strip_buffer[: bottom - top]
-                        multiply(*strip, xs[at], y, simd)
+                        y = product.forward(strip, strip_buffer[: stop - start])
                     else:
                         y = site.read(task.ys[at], start, stop).astype(dtype, copy=False)
                     if writers:
                         writers[at].put(start, y)
-                    if sums:
-                        add_transposed(*strip, y, sums[at], simd)
-        return sums
+                    if zs:
+                        product.add_backward(strip, y)
+        return [product.total() for product in products if zs], energy
 
-    lane_sums = site.parallel(name, work, spans)
+    lane_sums, energies = zip(*site.parallel(name, work, spans), strict=True)
     xs.clear()
     for z, terms in zip(zs, zip(*lane_sums, strict=True), strict=True):
         if len(terms) > 1:
             site.parallel("sum", partial(_add_up, terms), lanes(columns, len(terms) - 1))
         if site.shares or not site.hold(z, 0, columns, terms[0]):
             site.write(z, 0, terms[0], share.term)
-    return [writer.close() for writer in writers]
+    return [writer.close() for writer in writers], sum(energies)
 
 
 def _load(site: Site, x: Panel, scale: Array | None, dtype: np.dtype[Any]) -> Array:

@@ -48,6 +48,8 @@ class Plan:
     """How many panels the final, float64 passes take at once."""
     sharded: bool
     streamed: bool
+    most_panels: int
+    """How many panels fit in one pass, in either precision."""
 
 
 def make_plan(
@@ -114,20 +116,20 @@ def make_plan(
 
     final_threads, panels = threads_for(width, 8), -(-k // width)
     # Cached partitions cost nothing to read again, but passes cost round trips and panels memory.
-    group = 1
-    if streamed or machines.workers or size.columns * k < 2**20:
-        fitting = (
-            n
-            for n in range(panels, 0, -1)
-            if working(width, 8, n, final_threads) <= room(width) // 2
-        )
-        group = next(fitting, 1)
+    fitting = (
+        n
+        for n in range(2 * panels + 2, 0, -1)
+        if working(width, 8, n, final_threads) <= room(width) // 2
+    )
+    most_panels = next(fitting, 1)
+    together = streamed or machines.workers or size.columns * k < 2**20
     return Plan(
         width,
         basis_limit(k, width, size.columns),
         threads_for(width, dtype.itemsize),
         final_threads,
-        group,
+        min(most_panels, panels) if together else 1,
         sharded(width),
         streamed,
+        most_panels,
     )

@@ -1,21 +1,29 @@
-"""The default method: Lanczos in the cheapest precision that is measured to meet the contract."""
+"""The exact methods, in the cheapest precision that is measured to meet the contract."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ritz.storage.errors import ConvergenceError
 from ritz.storage.progress import Advance
 from ritz.tasks.accuracy import Triplets
+from ritz.tasks.band import Search, Watch
 from ritz.tasks.certify import Certifier
 from ritz.tasks.checkpoint import Checkpoints, Progress
-from ritz.tasks.lanczos import Krylov, Lanczos, NeedsMorePrecision
+from ritz.tasks.lanczos import MARGIN, Krylov, Lanczos, NeedsMorePrecision
 from ritz.tasks.operator import MatrixOperator
 from ritz.tasks.orthogonal import Noise
+from ritz.tasks.panels import Panel
 from ritz.tasks.plan import Machines, Plan, Size, make_plan
+from ritz.tasks.power import power
+from ritz.tasks.refine import refine
 from ritz.tasks.space import Space
 from ritz.tasks.team import Team
+
+Start: TypeAlias = Callable[[Space], list[Panel]]
+"""Gives vectors that lie near the wanted ones."""
 
 _LOOSEST_TOL = 1e-2
 """Above this, small residuals no longer show that the values are the largest."""
@@ -30,6 +38,9 @@ class Settings:
     tol: float
     seed: int
     max_passes: int
+    method: str = "lanczos"
+    passes: int | None = None
+    samples: int | None = None
 
 
 def attempts(tol: float) -> list[tuple[np.dtype[Any], float]]:
@@ -47,37 +58,40 @@ def solve(
     settings: Settings,
     checkpoints: Checkpoints,
     advance: Advance,
+    watch: Watch = lambda residual: None,
+    start: Start | None = None,
 ) -> tuple[Triplets, Plan]:
     resumed = checkpoints.load()
     noise = Noise(settings.seed)
     if resumed:
-        operator.passes, noise.drawn = resumed.passes, resumed.drawn
-    shortfall = np.inf
-    for attempt, (dtype, aim) in enumerate(attempts(settings.tol)):
+        operator.passes, noise.drawn, start = resumed.passes, resumed.drawn, None
+
+    def after_pass(residual: float | None) -> None:
+        advance(1, "" if residual is None else f"residual {residual:.2g}")
+        watch(residual)
+        if operator.passes >= settings.max_passes:
+            checkpoints.discard()
+            raise ConvergenceError(
+                f"no convergence to tol={settings.tol:g} in {operator.passes} passes; "
+                "loosen `tol`, or raise `max_passes`"
+            )
+
+    shortfall, tries = np.inf, attempts(settings.tol)
+    for attempt, (dtype, aim) in enumerate(tries):
         if resumed and attempt < resumed.attempt:
             continue
         plan = make_plan(size, settings.k, dtype, machines, resumed.width if resumed else None)
         space = Space(team, size.columns, plan.width, dtype, plan.sharded)
-
-        def after_step(state: Krylov, attempt: int = attempt, plan: Plan = plan) -> None:
-            advance(1, f"residual {state.last_excess:.3g} x target" if state.last_check else "")
-            if operator.passes >= settings.max_passes:
-                checkpoints.discard()
-                raise ConvergenceError(
-                    f"no convergence to tol={settings.tol:g} in {operator.passes} passes; "
-                    "loosen `tol`, or raise `max_passes`"
-                )
-            if checkpoints.due():
-                checkpoints.save(Progress(attempt, plan.width, operator.passes, noise.drawn, state))
-
-        operator.threads = plan.threads
-        lanczos = Lanczos(operator, space, settings.k, aim, plan.basis_limit, noise, after_step)
-        state, resumed = (
-            resumed.krylov if resumed and resumed.width == plan.width else Krylov(),
-            None,
-        )
+        search = Search(operator, space, plan, settings.k, aim, noise, after_pass)
+        state = resumed.krylov if resumed and resumed.width == plan.width else Krylov()
+        resumed, start = None, start if attempt + 1 < len(tries) else None
+        operator.threads = plan.final_threads if start else plan.threads
+        operator.most_panels = plan.most_panels
         try:
-            right, squares = lanczos.run(state)
+            found = refine(search, start(space)) if start else None
+            if found is None:
+                start, lanczos = None, _lanczos(search, attempt, checkpoints)
+                found = power(search) if settings.method == "power" else lanczos.run(state)
         except NeedsMorePrecision:
             continue
         finally:
@@ -85,21 +99,31 @@ def solve(
             team.end_phase()
 
         operator.threads = plan.final_threads
-        certifier, values = Certifier(operator, space, plan.group), np.sqrt(squares)
-        # Dividing by σ magnifies the rounding in AᵀA by the square of σ₁/σ.
-        divisible = np.finfo(dtype).eps * squares[0] * 20 < aim * squares[-1]
-        if squares[-1] > 0 and (dtype == np.float32 or divisible):
-            triplets = certifier.by_division(right, values)
-        elif dtype == np.float64:
-            triplets = certifier.by_factoring(right, noise)
-        else:
-            continue
+        certifier = Certifier(operator, space, plan.most_panels if start else plan.group)
+        triplets = certifier.certify(*found, aim, noise)
         team.end_phase()
-        if (shortfall := triplets.shortfall(settings.tol)) <= 1:
-            return triplets, plan
-        del triplets, right
+        if triplets:
+            triplets = replace(triplets, removed=operator.removed)
+            if (shortfall := triplets.shortfall(settings.tol)) <= 1:
+                return triplets, plan
+        del triplets, found
     checkpoints.discard()
     raise ConvergenceError(
         f"rounding errors left the result {shortfall:.1f} times short of tol={settings.tol:g}; "
         "loosen `tol`"
+    )
+
+
+def _lanczos(search: Search, attempt: int, checkpoints: Checkpoints) -> Lanczos:
+    operator, plan, noise = search.operator, search.plan, search.noise
+
+    def after_step(state: Krylov) -> None:
+        checked = state.steps and state.last_check == state.steps
+        search.watch(state.last_excess * search.tol * MARGIN if checked else None)
+        if checkpoints.due():
+            counts = search.k, attempt, plan.width, operator.passes, noise.drawn
+            checkpoints.save(Progress(*counts, state))
+
+    return Lanczos(
+        operator, search.space, search.k, search.tol, plan.basis_limit, noise, after_step
     )

@@ -27,7 +27,10 @@ def add_output(parser: argparse.ArgumentParser, about: str, required: bool = Tru
 
 def add_solver(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tol", type=float, help="relative residual to reach (default 1e-4)")
-    parser.add_argument("--method", help="auto (default), lanczos or dense")
+    parser.add_argument(
+        "--method",
+        help="auto (default), lanczos, dense or power; approximate: randomized, gha or sampling",
+    )
 
 
 def add_resources(parser: argparse.ArgumentParser) -> None:

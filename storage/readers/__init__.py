@@ -1,19 +1,17 @@
 """Turn whatever a user calls a matrix into a lazy stream of bounded pieces."""
 
-import io
 import os
-from collections.abc import Iterable, Mapping
 
 from ritz.storage.errors import InputError
 from ritz.storage.readers.arrays import is_array, is_instance, read_array
-from ritz.storage.readers.blocks import read_blocks
+from ritz.storage.readers.blocks import is_stream, read_blocks
 from ritz.storage.sources import Source
 
 __all__ = ["read_source"]
 
 
-def read_source(source: object) -> Source:
-    """Read an array, an iterable of row blocks, or the file at a path or URL.
+def read_source(source: object, layer: str | None = None) -> Source:
+    """Read an array, an iterable of row blocks, AnnData, or the file at a path or URL.
 
     There is always at least one piece. Pieces may be read-only views of the caller's arrays.
     Faults in the shape, type or header are raised here, and the rest as the pieces are taken.
@@ -22,14 +20,20 @@ def read_source(source: object) -> Source:
     if isinstance(source, str | os.PathLike):
         from ritz.storage.readers.files import read_file
 
-        return read_file(source)
+        return read_file(source, layer)
+    if is_instance(source, "anndata", "AnnData"):
+        from ritz.storage.readers.anndata import read_object
+
+        return read_object(source, layer, read_source)
+    if layer is not None:
+        raise InputError("only AnnData has layers; leave `layer` out")
     if is_instance(source, "dask.array", "Array"):
         from ritz.storage.readers.dask_arrays import read_dask
 
         return read_dask(source)
     if is_array(source):
         return read_array(source)
-    if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes | io.IOBase):
+    if is_stream(source):
         return read_blocks(source)
     raise InputError(
         f"cannot read a matrix from an object of type {type(source).__name__}; give a SciPy, "

@@ -9,19 +9,36 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from ritz.storage.errors import InputError
+from ritz.storage.readers.anndata import is_anndata, opened_anndata, read_group
 from ritz.storage.readers.blocks import naming
 from ritz.storage.readers.locations import ZIP_MAGIC, Location, listed, locate, opened
 from ritz.storage.readers.numpy_files import read_npy, read_npz
+from ritz.storage.readers.ten_x import as_cells_by_genes
 from ritz.storage.readers.text import decoded
 from ritz.storage.sources import Ordered, Source
 
-FORMATS = "Matrix Market (.mtx), SciPy .npz, NumPy .npy, svmlight/LIBSVM and UCI bag-of-words"
+FORMATS = (
+    "AnnData, 10x folders, and Matrix Market (.mtx), SciPy .npz, NumPy .npy, svmlight/LIBSVM and "
+    "UCI bag-of-words"
+)
 MOST_FOLDER_FILES = 100
 
 
-def read_file(location: str | os.PathLike[Any]) -> Source:
+def read_file(location: str | os.PathLike[Any], layer: str | None = None) -> Source:
     found = locate(location)
-    steps = _source_then_pieces(_only_matrix(found) if found.is_folder else found)
+    if is_anndata(found):
+        return _kept_open(_anndata_then_pieces(found, layer))
+    if layer is not None:
+        raise InputError(f"{found.name} is not AnnData, so it has no layers; leave `layer` out")
+    if not found.is_folder:
+        return _kept_open(_source_then_pieces(found))
+    matrix = _only_matrix(found)
+    source = _kept_open(_source_then_pieces(matrix))
+    with naming(found.name):
+        return as_cells_by_genes(source, found, matrix)
+
+
+def _kept_open(steps: Iterator[Any]) -> Source:
     source: Source = next(steps)
     if isinstance(source, Ordered):
         return replace(source, blocks=steps)
@@ -37,9 +54,17 @@ def _source_then_pieces(location: Location) -> Iterator[Any]:
             problem = "the format is not recognised" if file.read(1) else "the file is empty"
             raise InputError(f"{problem}; ritz reads {FORMATS}, plain or as .gz, .bz2 or .xz")
         file.seek(0)
-        source = reader(file)
-        yield source
-        yield from source.blocks if isinstance(source, Ordered) else source.batches
+        yield from _with_pieces(reader(file))
+
+
+def _anndata_then_pieces(location: Location, layer: str | None) -> Iterator[Any]:
+    with naming(location.name), opened_anndata(location) as root:
+        yield from _with_pieces(read_group(root, layer))
+
+
+def _with_pieces(source: Source) -> Iterator[Any]:
+    yield source
+    yield from source.blocks if isinstance(source, Ordered) else source.batches
 
 
 def _only_matrix(folder: Location) -> Location:

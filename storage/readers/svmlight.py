@@ -1,13 +1,22 @@
 """svmlight (LIBSVM) files: one row a line, as `target index:value index:value ...`."""
 
+import codecs
 import re
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from ritz.storage.readers.pieces import join_rows, regrouped
-from ritz.storage.readers.text import Chunk, parse_in_order, read_chunks
+from ritz.storage.readers.text import (
+    LONGEST_LINE,
+    Chunk,
+    as_utf8,
+    parse_in_order,
+    read_chunks,
+    whole_lines,
+)
 from ritz.storage.readers.tokens import Tokens, syntax
 from ritz.storage.sources import LARGEST_SIDE, Array, Ordered, RowBlock, check_shape
 
@@ -53,6 +62,18 @@ def read_svmlight(file: BinaryIO) -> Ordered:
     blocks = parse_in_order(partial(_parse, survey), read_chunks(file))
     with_rows = (block for block in blocks if len(block.starts) > 1)
     return Ordered(regrouped(with_rows, join_rows), survey.nnz)
+
+
+def opens(text: bytes) -> bool:
+    return bool(OPENING.match(text.removeprefix(codecs.BOM_UTF8)))
+
+
+def read_stream(pieces: Iterable[bytes]) -> Iterator[RowBlock]:
+    """Rows as their lines arrive. The future is unknown, so each column is its index as written."""
+    for chunk in whole_lines(as_utf8(pieces, "utf-8"), LONGEST_LINE):
+        block = _parse(_survey(chunk)._replace(first_index=0, single_targets=True), chunk)
+        if len(block.starts) > 1:
+            yield block
 
 
 def _tokenize(chunk: Chunk) -> tuple[Tokens, Array]:

@@ -49,11 +49,15 @@ def decoded(file: BinaryIO) -> Iterator[bytes]:
     (match, *_) = charset_normalizer.from_bytes(
         file.read(4), cp_isolation=["utf_8", "utf_16", "utf_32", "latin_1"], threshold=math.inf
     )
-    decoder = io.IncrementalNewlineDecoder(
-        codecs.getincrementaldecoder(match.encoding)(errors="replace"), translate=True
-    )
     file.seek(0)
-    while data := file.read(CHUNK_BYTES):
+    yield from as_utf8(iter(lambda: file.read(CHUNK_BYTES), b""), match.encoding)
+
+
+def as_utf8(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    decoder = io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder(encoding)(errors="replace"), translate=True
+    )
+    for data in pieces:
         yield decoder.decode(data).replace("\ufeff", "").encode()
     yield decoder.decode(b"", final=True).encode()
 

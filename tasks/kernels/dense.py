@@ -9,7 +9,16 @@ import numpy as np
 
 from ritz.storage.jit import kernel
 from ritz.storage.sources import Array
-from ritz.tasks.kernels.vectors import Lanes, add, eight_sums, load, pointer, store, zeros
+from ritz.tasks.kernels.vectors import (
+    Lanes,
+    add,
+    add_scaled,
+    eight_sums,
+    load,
+    pointer,
+    store,
+    zeros,
+)
 
 _TILE_ROWS = 256
 
@@ -63,6 +72,26 @@ def combine(
                 for step in range(8):
                     at = (test * width + column + step) * width
                     store(products, at, add(load(products, at, lanes), sums[step]))
+
+
+@kernel
+def add_weighted_rows(weights: Array, panel: Array, total: Array, lanes: Lanes) -> None:
+    """total += weights @ panel, with `total` in float64."""
+    width = len(lanes)
+    for start in range(0, len(panel), 32):
+        part = zeros(lanes)
+        for row in range(np.uint64(start), np.uint64(min(start + 32, len(panel)))):
+            part = add_scaled(part, weights[row], load(panel, np.int64(row) * width, lanes))
+        store(total, 0, add(load(total, 0, lanes), part))
+
+
+@kernel
+def subtract_outer(weights: Array, vector: Array, panel: Array, lanes: Lanes) -> None:
+    """panel -= outer(weights, vector), with `vector` in the panel's precision."""
+    width, amounts = len(lanes), load(vector, 0, lanes)
+    for row in range(len(panel)):
+        at = row * width
+        store(panel, at, add_scaled(load(panel, at, lanes), -weights[row], amounts))
 
 
 @kernel

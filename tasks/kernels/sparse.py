@@ -43,3 +43,40 @@ def add_transposed(
             total = add_scaled(total, values[entry], load(y, rows[entry] * width, lanes))
         at = runs[run, 0] * width
         store(z, at, add(load(z, at, lanes), total))
+
+
+@kernel
+def sum_of_squares(values: Array) -> float:
+    first = second = third = fourth = 0.0  # One sum would wait for itself.
+    whole = len(values) // 4 * 4
+    for entry in range(np.uint64(0), np.uint64(whole), np.uint64(4)):
+        first += np.float64(values[entry]) ** 2
+        second += np.float64(values[entry + np.uint64(1)]) ** 2
+        third += np.float64(values[entry + np.uint64(2)]) ** 2
+        fourth += np.float64(values[entry + np.uint64(3)]) ** 2
+    for rest in range(whole, len(values)):
+        first += np.float64(values[rest]) ** 2
+    return first + second + third + fourth
+
+
+@kernel
+def add_moments(runs: Array, values: Array, factor: float, moments: Array) -> None:
+    """Add `factor`·`values` to each column's (origin, count, sum, sum of squares).
+
+    The sums are of distances from the origin, the column's first value, so no mean can swamp them.
+    """
+    for run in range(len(runs) - 1):
+        column = runs[run, 0]
+        first, last = np.uint64(runs[run, 1]), np.uint64(runs[run + 1, 1])
+        if first == last:
+            continue
+        origin = moments[column, 0] if moments[column, 1] else values[first] * factor
+        total = squares = 0.0
+        for entry in range(first, last):
+            distance = values[entry] * factor - origin
+            total += distance
+            squares += distance * distance
+        moments[column, 0] = origin
+        moments[column, 1] += last - first
+        moments[column, 2] += total
+        moments[column, 3] += squares

@@ -1,0 +1,220 @@
+"""Work that takes a matrix's rows in batches, and sums them up in a few dense vectors.
+
+A *factor* H, of shape (columns, j), stands for some rows X in that H·Hᵀ ≈ XᵀX.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from ritz.storage.errors import MemoryBudgetError
+from ritz.storage.matrix import NNZ, START, STOP, Matrix
+from ritz.storage.partition import STRIP_ROWS
+from ritz.storage.sources import Array
+from ritz.tasks.buffers import allocate
+from ritz.tasks.factors import sign_of
+from ritz.tasks.memory import LIBRARY_BYTES, format_bytes
+from ritz.tasks.panels import tiles
+from ritz.tasks.plan import Machines
+from ritz.tasks.site import Site
+from ritz.tasks.strips import Outer, Strip, StripProducts, strips_of
+from ritz.tasks.team import Team, lanes
+from ritz.tasks.threads import single_threaded_blas
+
+Result = TypeVar("Result")
+
+WIDTH = 16
+BATCH_ENTRIES = 2**20
+BATCH_ROWS = 2**15
+
+_DOUBLE = np.dtype(np.float64)
+_TILE_ROWS = 4096
+
+
+@dataclass
+class Batch:
+    """The rows Z = diag(`weights`)·(X − `removed`), with X some consecutive strips."""
+
+    strips: list[Strip]
+    columns: int
+    weights: Array
+    removed: Outer | None = None
+
+    @property
+    def start(self) -> int:
+        return self.strips[0].start
+
+    def __len__(self) -> int:
+        return self.strips[-1].stop - self.start
+
+    def entries(self) -> Any:
+        """diag(`weights`)·X as a SciPy COO array."""
+        rows, columns, values = (
+            np.concatenate(part) for part in zip(*map(self._entries, self.strips), strict=True)
+        )
+        places = rows, columns.astype(np.int32 if self.columns < 2**31 else np.int64)
+        return scipy.sparse.coo_array(
+            (values * self.weights[rows], places), (len(self), self.columns)
+        )
+
+    def _entries(self, strip: Strip) -> tuple[Array, Array, Array]:
+        rows = strip.rows[strip.entries] + np.int32(strip.start - self.start)
+        return (
+            rows,
+            strip.runs[:-1, 0].repeat(np.diff(strip.runs[:, 1])),
+            strip.values[strip.entries],
+        )
+
+    def times(self, x: Array) -> Array:
+        """Z·x"""
+        return _by_panels(self._forward, x, len(self))
+
+    def add_transposed(self, y: Array, total: Array) -> None:
+        """total += Zᵀ·y"""
+        _by_panels(self._backward, y, self.columns, total)
+
+    def add_gram(self, x: Array, total: Array) -> None:
+        """total += ZᵀZ·x"""
+        _by_panels(lambda panel: self._backward(self._forward(panel)), x, self.columns, total)
+
+    def add_outer(self, y: Array, total: Array) -> None:
+        """total += ZZᵀ·y"""
+        _by_panels(lambda panel: self._forward(self._backward(panel)), y, len(self), total)
+
+    def _forward(self, x: Array) -> Array:
+        y, products = allocate((len(self), WIDTH), _DOUBLE), StripProducts(self.removed, x, None)
+        for strip in self.strips:
+            products.forward(strip, y[strip.start - self.start : strip.stop - self.start])
+        y *= self.weights[:, None]
+        return y
+
+    def _backward(self, y: Array) -> Array:
+        y *= self.weights[:, None]
+        products = StripProducts(self.removed, None, allocate((self.columns, WIDTH), _DOUBLE))
+        for strip in self.strips:
+            products.add_backward(strip, y[strip.start - self.start : strip.stop - self.start])
+        return products.total()
+
+
+def _by_panels(
+    product: Callable[[Array], Array], given: Array, rows: int, total: Array | None = None
+) -> Array:
+    total = np.zeros((rows, given.shape[1])) if total is None else total
+    panel = allocate((len(given), WIDTH), _DOUBLE)
+    for first, last in tiles(0, given.shape[1], WIDTH):
+        panel[:, : last - first], panel[:, last - first :] = given[:, first:last], 0
+        total[:, first:last] += product(panel)[:, : last - first]
+    return total
+
+
+def batches_of(section: Matrix, site: Site, weight: float) -> Iterator[Batch]:
+    """Batches of about equal size. A short one would cost as much dense work as the others."""
+    rows = int(section.table[-1, STOP] - section.table[0, START])
+    count = max(section.nnz // BATCH_ENTRIES, 1)
+    entries, height = section.nnz / count, rows / max(rows // BATCH_ROWS, 1)
+    strips: list[Strip] = []
+    held = 0
+    for partition in section.partitions():
+        site.stop_if_asked()
+        for strip in strips_of(partition):
+            strips.append(strip)
+            held += strip.entries.stop - strip.entries.start
+            tall = strip.stop - strips[0].start
+            if held > entries * 0.9 or tall >= height or strip.stop == section.table[-1, STOP]:
+                yield Batch(strips, section.shape[1], np.full(tall, weight))
+                strips, held = [], 0
+
+
+def lane_bytes(matrix: Matrix, vectors: int) -> int:
+    """A thread's memory for a factor of this many vectors, and for a batch."""
+    rows, columns = min(matrix.shape[0], 2 * BATCH_ROWS + STRIP_ROWS), matrix.shape[1]
+    sparse = 3 * int(matrix.partition_bytes.max()) + 36 * min(matrix.nnz, BATCH_ENTRIES)
+    dense = (vectors + WIDTH) * (columns + 4 * min(rows, columns)) + 2 * WIDTH * (rows + columns)
+    return sparse + 8 * dense + 64 * (vectors + WIDTH) ** 2
+
+
+def check_room(matrix: Matrix, vectors: int, machines: Machines, title: str) -> None:
+    factor = 8 * matrix.shape[1] * vectors
+    needed = max(lane_bytes(matrix, vectors), 2 * factor) + 2 * factor
+    if needed > min(machines.capacity, machines.driver_capacity):
+        raise MemoryBudgetError(
+            f"{title} needs {format_bytes(1.01 * (needed + LIBRARY_BYTES))} in each process for "
+            f"{matrix.shape[1]:,} columns at this k; lower k, raise `memory`, or use `svd`'s "
+            "default method, which can work from disk"
+        )
+
+
+def map_lanes(
+    team: Team,
+    name: str,
+    matrix: Matrix,
+    vectors: int,
+    learn: Callable[[Matrix, Site], Result],
+    finish: Callable[[list[Result], int, Site], Any],
+) -> list[Any]:
+    """Each thread `learn`s its section of the matrix, and each process `finish`es its threads'.
+
+    `finish` is also given the process's first row, which tells the processes apart.
+    """
+    each = lane_bytes(matrix, vectors)
+
+    def job_for(first: int, last: int) -> Any:
+        held = 16 * matrix.shape[1] * vectors
+        return partial(_run_lanes, name, matrix.section(first, last), each, held, learn, finish)
+
+    results = team.run(name, matrix.table[:, NNZ] + 1, job_for, remote=True)
+    team.end_phase()
+    return results
+
+
+def _run_lanes(
+    name: str, section: Matrix, each: int, held: int, learn: Any, finish: Any, site: Site
+) -> Any:
+    threads = min(site.threads, (site.capacity - held) // each, section.nnz * 4 // BATCH_ENTRIES)
+    spans = lanes(section.table[:, NNZ] + 1, threads)
+    site.reserve(held + len(spans) * each)
+    with single_threaded_blas():
+        found = site.parallel(name, lambda a, b: learn(section.section(a, b), site), spans)
+        return finish(found, int(section.table[0, START]), site)
+
+
+def merged(factors: list[Array], vectors: int) -> Array:
+    """The best factor with so many vectors for all the rows that `factors` stand for.
+
+    Its columns are orthogonal, and as long as their singular values.
+    """
+    spans = tiles(0, len(factors[0]), _TILE_ROWS)
+
+    def joined(start: int, stop: int) -> Array:
+        return np.hstack([factor[start:stop] for factor in factors])
+
+    gram = sum((tile := joined(*span)).T @ tile for span in spans)
+    turn = np.ascontiguousarray(np.linalg.eigh(gram)[1][:, : -vectors - 1 : -1])
+    out = allocate((len(factors[0]), turn.shape[1]), _DOUBLE)
+    for start, stop in spans:
+        np.matmul(joined(start, stop), turn, out=out[start:stop])
+    return out
+
+
+def principal_axes(factor: Array, k: int) -> tuple[Array, Array]:
+    """The k leading left singular vectors of a factor, with their signs fixed, and the values."""
+    squares, turn = np.linalg.eigh(factor.T @ factor)
+    if squares[-k] > squares[-1] * 1e-6:
+        values = np.sqrt(squares[: -k - 1 : -1])
+        vectors = factor @ (turn[:, : -k - 1 : -1] / values)
+    else:  # Slower, but it loses no digits, and completes the set if the rank is below k.
+        vectors, values, _ = np.linalg.svd(factor, full_matrices=False)
+        vectors, values = vectors[:, :k], values[:k]
+    for vector in vectors.T:
+        vector *= sign_of(vector, np.abs(vector).max())
+    return vectors, values
+
+
+def turn_in_place(factor: Array, weights: Array) -> None:
+    """factor = factor @ weights, with no second copy of it."""
+    for start, stop in tiles(0, len(factor), _TILE_ROWS):
+        factor[start:stop] = factor[start:stop] @ weights
