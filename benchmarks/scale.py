@@ -7,11 +7,11 @@ FOLDER needs up to 25 GB, and is left as it was found. Each measured run is a pr
 
 import argparse
 import multiprocessing
-import re
 import shutil
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -20,34 +20,39 @@ import corpora
 import numpy as np
 import peers
 import scipy.sparse as sp
+from measuring import print_table, verdict
 
 import ritz
+from ritz.storage.display import readable
+from ritz.storage.usage import peak_memory
 
 ROUNDS = 3
 DISK_NEEDED = 25e9
 
 
-def peak_bytes():
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+runs = defaultdict(list)
+targets = []
 
 
 def measured(function, *arguments, **options):
     start = time.perf_counter()
     outcome = function(*arguments, **options)
-    return outcome, time.perf_counter() - start, peak_bytes()
+    return outcome, time.perf_counter() - start, peak_memory()
 
 
 def alone(label, function, *arguments, **options):
     """Run in a new process; return the outcome, the seconds and the peak."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         outcome, seconds, peak = pool.submit(measured, function, *arguments, **options).result()
-    print(f"{label}: {seconds:.1f} s, peak {peak / 1e6:,.0f} MB; {outcome}", flush=True)
+    print(label, seconds, peak, outcome, file=sys.stderr)
+    runs[label].append((seconds, peak, outcome))
     return outcome, seconds, peak
 
 
 def generate(path, rows, columns, words, memory="1GB"):
     matrix = ritz.ingest(corpora.topic_blocks(rows, columns, words), path, memory=memory)
-    return f"{matrix}, {matrix.partition_bytes.sum() / 1e9:.2f} GB"
+    size = matrix.partition_bytes.sum() / 1e9
+    return f"{rows:,} x {columns:,}, {matrix.nnz / 1e6:,.0f}M non-zeros, {size:.2f} GB"
 
 
 def decompose(path, k, **options):
@@ -74,7 +79,7 @@ def local_cluster(workers, **options):
 
 def check(what, value, limit, at_least=False):
     met = value >= limit if at_least else value <= limit
-    print(f"=> {what}: {value:.3g}, target {'≥' if at_least else '≤'} {limit:g}", flush=True)
+    targets.append([what, f"**{value:.3g}**", f"{'≥' if at_least else '≤'} {limit:g}"])
     return met
 
 
@@ -125,9 +130,11 @@ def workers(folder):
             for name, scheduler in {"threads": "threads", "one": one, "two": two}.items():
                 with dask.config.set(scheduler=scheduler):
                     seconds[name] = decompose(path, 100)["seconds"]
-            print(seconds, flush=True)
+            print(seconds, file=sys.stderr)
             rounds.append(seconds)
     rounds = rounds[1:]  # The first loads the libraries on the workers.
+    for name in seconds:
+        targets.append([f"{name}: seconds", f"{median(r[name] for r in rounds):.3g}", ""])
     return [
         check("two workers against threads", median(r["two"] / r["threads"] for r in rounds), 1.3),
         check("one worker against two", median(r["one"] / r["two"] for r in rounds), 1.6, True),
@@ -143,7 +150,7 @@ def write_shuffled_transpose(path):
 
 
 def store(source, path):
-    return repr(ritz.ingest(source, path, memory="1GB"))
+    return "{:,} x {:,}".format(*ritz.ingest(source, path, memory="1GB").shape)
 
 
 def ingest(folder):
@@ -163,7 +170,7 @@ def wikipedia(folder):
 def on_four_workers(path):
     with local_cluster(4, memory_limit="4GB") as client, client.as_current():
         outcome = decompose(path, 300, memory="2GB")
-        return outcome | {"worker peaks": list(client.run(peak_bytes).values())}
+        return outcome | {"worker peaks": list(client.run(peak_memory).values())}
 
 
 def sharded(folder):
@@ -183,9 +190,7 @@ def driver(folder):
             start = time.process_time()
             passes = decompose(path, 100, memory="1GB")["passes"]
             each = (time.process_time() - start) / passes / count
-        print(
-            f"{count} workers: {each * 1e3:.1f} ms of processor time for each, a pass", flush=True
-        )
+        targets.append([f"{count} workers: ms for each, a pass", f"{each * 1e3:.2g}", ""])
     return []
 
 
@@ -206,6 +211,19 @@ def totals(folder):
     return [alone("over 2**31 entries read back exactly", round_trip, folder / "a.zarr")[0]]
 
 
+def print_figures(name):
+    rows = []
+    for label, found in runs.items():
+        seconds, peaks, (outcome, *_) = zip(*found, strict=True)
+        notes = readable(outcome | {"seconds": None} if isinstance(outcome, dict) else outcome)
+        rows.append([label, f"{median(seconds):.3g}", f"{max(peaks) / 1e6:,.0f}", notes])
+    print_table([name, "seconds", "peak, MB", ""], rows)
+    if targets:
+        print_table(["", "measured", "target"], targets)
+    runs.clear()
+    targets.clear()
+
+
 def main():
     known = {
         run.__name__: run
@@ -217,12 +235,12 @@ def main():
     options = parser.parse_args()
     if shutil.disk_usage(options.folder).free < DISK_NEEDED:
         return f"{options.folder} has less than {DISK_NEEDED / 1e9:g} GB free"
-    missed = []
+    met = {}
     for name in options.names or known:
-        print(f"\n### {name}", flush=True)
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            missed += [name] * (not all(known[name](Path(folder))))
-    return f"\nmissed: {', '.join(missed)}" if missed else 0
+            met[name] = all(known[name](Path(folder)))
+        print_figures(name)
+    return verdict(met)
 
 
 if __name__ == "__main__":

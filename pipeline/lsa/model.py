@@ -114,6 +114,8 @@ class LSA(Evaluable):
         settings: dict[str, Any] = store.header["settings"]
         facts = store.header["facts"]
         figures = {"k": facts["k"], "stop_words": len(settings["stop_words"])}
+        if isinstance(settings["max_df"], float) and settings["max_df"] == 1:
+            figures["max_df"] = None  # No limit, which would read like a limit of one document.
         evidence = {key: facts["report"][key] for key in ("converged", "passes")}
         evidence |= {"seconds": facts["seconds"], "peak_memory": store.header["peak_memory"]}
         return settings | figures | {"tokenizer": facts["tokenizer"]} | evidence

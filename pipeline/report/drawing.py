@@ -72,11 +72,13 @@ def scatter_by_label(
         np.array(labels, object), return_inverse=True, return_counts=True
     )
     common = [at for at in np.argsort(-counts, kind="stable") if names[at]][: len(COLOURS)]
+    common.sort()
     palette = np.tile(_OTHERS if common else COLOURS[0], (len(names), 1))
     palette[common] = np.reshape(COLOURS[: len(common)], (-1, 4))
     order = np.random.default_rng(0).permutation(len(labels))  # Or the last label hides the rest.
     size = np.clip(12_000 / len(labels), 5, 30)
     for axes, x, y in clouds:
+        axes.locator_params(nbins=5)
         axes.scatter(
             x[order],
             y[order],

@@ -54,7 +54,7 @@ _TEMPLATE = (
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{{ title }}: ritz report</title>
+<title>{{ title or sections[0].title }}: ritz report</title>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1d2430; background: #f4f5f7; margin: 0 }
 main { max-width: 1120px; margin: auto; padding: 16px 20px 40px }
@@ -81,8 +81,8 @@ th.number, td.number { text-align: right }
 .error { background: #fdf0ef; color: #9c231c; padding: 10px 14px; border-radius: 6px }
 </style>
 <main>
+{% if title %}
 <h1>{{ title }}</h1>
-{% if sections[1:] %}
 <nav>
 {% for one in sections %}<a href="#part-{{ loop.index }}">{{ one.title }}</a> {% endfor %}
 </nav>

@@ -21,7 +21,7 @@ _MODULES = {
     "LSA": "text",
     "Recommender": "ratings",
 }
-_UNSHOWN = ("path", "kind", "version", "s", "energy", "history")
+_UNSHOWN = ("path", "kind", "version", "s", "shares", "history")
 
 
 def report(store: Location, path: Location = "report.html", *, overwrite: bool = False) -> None:
@@ -32,7 +32,7 @@ def report(store: Location, path: Location = "report.html", *, overwrite: bool =
     if target.parent.has(target.name) and not overwrite:
         raise FileExistsError(f"{target} exists; pass --overwrite (overwrite=True) to replace it")
     section = store_section(store)
-    target.parent.write(target.name, render(folder_at(section.title).name, [section]))
+    target.parent.write(target.name, render("", [section]))
 
 
 def plot(source: Any) -> dict[str, "Figure"]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
+from dask.delayed import Delayed
+
 import ritz
 from ritz.pipeline.cli import build_parser
 from ritz.storage.errors import InputError
@@ -47,15 +49,19 @@ class Command:
     def names_file(self, key: str, value: Any) -> bool:
         """Options like `english|none|FILE` name a file unless they give one of the words."""
         *words, last = str(self.options[key].metavar).split("|")
-        return last in _PATHS and str(value).lower() not in words
+        return last in _PATHS and not (isinstance(value, str) and value.lower() in words)
 
     def converted(self, key: str, value: Any) -> Any:
         """A value from a file, which is text or a list of texts, as the command line reads it."""
         action, listed = self.options[key], isinstance(value, list | tuple)
+        if isinstance(value, Delayed):
+            return value
         if action.nargs in ("+", "*") or isinstance(action, argparse._AppendAction):
             return [_scalar(key, action, one) for one in (value if listed else [value])]
-        if listed:
-            raise InputError(f"`{key}` takes one value, not a list")
+        if listed and key == "stop_words":
+            return value
+        if listed or isinstance(value, dict):
+            raise InputError(f"`{key}` takes one value")
         return _scalar(key, action, value)
 
     def keywords(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +77,8 @@ class Command:
 
     def check(self, options: dict[str, Any]) -> None:
         """Refuse now the settings that the command itself would refuse before reading."""
-        given = self.keywords(options)
+        plain = {key: one for key, one in options.items() if not isinstance(one, Delayed)}
+        given = {"k": 1} | self.keywords(plain)
         if self.makes == "svd":
             from ritz.pipeline.svd import checked_settings
 

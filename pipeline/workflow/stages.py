@@ -4,13 +4,14 @@ import difflib
 import graphlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ritz.pipeline.workflow.commands import TASKS, Command
-from ritz.pipeline.workflow.document import fault
-from ritz.storage.errors import RitzError
+from ritz.pipeline.workflow.document import Key, fault
+from ritz.storage.errors import InputError, RitzError
 from ritz.storage.folders import Folder, folder_at
 from ritz.storage.readers.locations import locate
 from ritz.storage.store import open_store
@@ -27,13 +28,13 @@ class Stage:
     command: Command
     options: dict[str, Any]
     """By key, with paths made absolute, and another stage's name turned into its output."""
-    files: tuple[str, ...]
+    files: list[str]
     """The keys whose values are read."""
-    after: tuple[str, ...]
+    after: list[str]
     output: Folder
 
 
-def known_keys(given: Any, valid: Iterable[str], owner: str, what: str) -> dict[str, Any]:
+def known_keys(given: Any, valid: Iterable[str] | None, owner: str, what: str) -> dict[str, Any]:
     """Keys in any case, with - or _, mapped to their own spelling, which knows its place."""
     if not isinstance(given, Mapping):
         raise fault(owner, f"{what} must hold keys and values; see docs/workflows.md")
@@ -42,7 +43,7 @@ def known_keys(given: Any, valid: Iterable[str], owner: str, what: str) -> dict[
         name = re.sub("[- ]", "_", str(key).lower())
         if name in found:
             raise fault(key, f"{what} has `{name}` twice")
-        if name not in valid:
+        if valid and name not in valid:
             raise fault(
                 key, f"{what} has the unknown key `{key}`; did you mean `{_nearest(name, valid)}`?"
             )
@@ -58,139 +59,120 @@ def resolved(base: Folder, path: Any) -> str:
 def checked_stages(
     described: Mapping[str, Any], base: Folder, output: Folder, seed: Any
 ) -> dict[str, Stage]:
-    everything = {"task"}.union(*(one.options for some in TASKS.values() for one in some))
-    needs, seen = {}, set()
-    for name, options in described.items():
-        if not _NAME.fullmatch(str(name)) or name.lower() in seen:
+    drafts, stages = {}, dict[str, Stage]()
+    for name, given in described.items():
+        if not _NAME.fullmatch(str(name)) or name.lower() in map(str.lower, drafts):
             raise fault(
                 name,
                 f"`{name}` will not do as a stage's name: it names a file, so use letters, "
                 "digits, - and _, and more than case to tell it from the others",
             )
-        seen.add(name.lower())
-        keys = _keys(name, options, everything)
-        sources = (options[keys[key]] for key in _SOURCES if key in keys)
-        needs[name] = [one for one in sources if isinstance(one, str) and one in described]
+        drafts[name] = _Draft(name, given, list(described), stages, base)
+    needs = {name: draft.needs() for name, draft in drafts.items()}
     try:
         order = list(graphlib.TopologicalSorter(needs).static_order())
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
-        first = next(name for name in described if name == cycle[0])
         raise fault(
-            first,
+            drafts[cycle[0]].name,
             f"the stages form a cycle: {' needs '.join(cycle)}. "
-            f"For a file with a stage's name, write ./{first}",
+            f"For a file with a stage's name, write ./{cycle[0]}",
         ) from None
-    stages: dict[str, Stage] = {}
-    for name in sorted(described, key=order.index):
-        stages[str(name)] = _Checker(name, described, stages, base).stage(everything, output, seed)
+    for name in order:
+        stages[str(name)] = drafts[name].checked(output, seed)
     return stages
 
 
-def _keys(name: str, options: Any, everything: set[str]) -> dict[str, Any]:
-    """A misspelt key is matched against the keys of the stage's own task, where that is known."""
-    task = (
-        next((v for k, v in options.items() if k.lower() == "task"), None)
-        if isinstance(options, Mapping)
-        else None
-    )
-    commands = TASKS.get(str(task).lower())
-    valid = {"task"}.union(*(one.options for one in commands)) if commands else everything
-    return known_keys(options, valid, name, f"the stage `{name}`")
+class _Draft:
+    """A stage whose task and keys are known to be valid."""
 
+    def __init__(
+        self, name: str, given: Any, names: list[str], earlier: dict[str, Stage], base: Folder
+    ) -> None:
+        self.name, self._names, self._earlier, self._base = name, names, earlier, base
+        self._about = f"the stage `{name}`"
+        keys = known_keys(given, None, name, self._about)
+        self._task = str(given[keys["task"]]).lower() if "task" in keys else ""
+        if self._task not in TASKS:
+            hint = f"did you mean `{_nearest(self._task, TASKS)}`?"
+            hint = hint if self._task else f"choose from {', '.join(TASKS)}"
+            raise fault(keys.get("task", name), f"{self._about} has no known `task`; {hint}")
+        valid = {"task"}.union(*(command.options for command in TASKS[self._task]))
+        self._keys = known_keys(given, valid, name, self._about)
+        del self._keys["task"]
+        self._values = {key: given[place] for key, place in self._keys.items()}
 
-@dataclass
-class _Checker:
-    name: str
-    described: Mapping[str, Any]
-    earlier: dict[str, Stage]
-    base: Folder
+    def needs(self) -> list[str]:
+        return [self._values[key] for key in self._values if self._names_stage(key)]
 
-    def stage(self, everything: set[str], output: Folder, seed: Any) -> Stage:
-        name, given = self.name, self.described[self.name]
-        keys = _keys(name, given, everything)
-        task = str(given[keys["task"]]).lower() if "task" in keys else ""
-        if task not in TASKS:
-            hint = (
-                f"did you mean `{_nearest(task, TASKS)}`?"
-                if task
-                else f"choose from {', '.join(TASKS)}"
-            )
-            raise fault(keys.get("task", name), f"the stage `{name}` has no known `task`; {hint}")
-        command = self._command(task, keys)
-        known_keys(given, {"task", *command.options}, name, f"the stage `{name}`")
-        del keys["task"]
+    def checked(self, output: Folder, seed: Any) -> Stage:
+        with self._blaming("model"):
+            command = self._command()
+        known_keys(dict.fromkeys(self._keys.values()), command.options, self.name, self._about)
         for key, action in command.options.items():
-            if action.required and action.nargs != "*" and key not in keys:
-                raise fault(name, f"the stage `{name}` needs `{key}`: {action.help or task}")
+            if action.required and action.nargs != "*" and key not in self._values:
+                raise fault(self.name, f"{self._about} needs `{key}`")
         options: dict[str, Any] = {} if seed is None else {"seed": seed}
-        files, after, place = [], [], name
-        try:
-            for key, place in keys.items():
-                options[key] = value = command.converted(key, given[place])
-                if key in _SOURCES and isinstance(value, str) and value in self.earlier:
-                    options[key] = self._output_of(value, key, task)
-                    after.append(str(value))
-                elif not command.names_file(key, value):
-                    continue
-                elif isinstance(value, str | os.PathLike):
+        files = [key for key, value in self._values.items() if command.names_file(key, value)]
+        files += [key for key in _SOURCES if key in self._values and key not in files]
+        for key, value in self._values.items():
+            with self._blaming(key):
+                if self._names_stage(key):
+                    options[key] = self._output_of(value, key)
+                elif key in files and isinstance(value, str | os.PathLike):
                     options[key] = self._existing(value)
-                files.append(key)
-            place = name
+                else:
+                    in_memory = key in files and not isinstance(self.name, Key)
+                    options[key] = value if in_memory else command.converted(key, value)
+        with self._blaming(""):
             command.check(options)
-        except (RitzError, OSError) as error:
-            raise fault(place, f"in the stage `{name}`, {error}") from None
-        target = output / f"{name}.{'zarr' if command.makes else 'csv'}"
-        return Stage(str(name), task, command, options, tuple(files), tuple(after), target)
+        target, after = output / f"{self.name}.{'zarr' if command.makes else 'csv'}", self.needs()
+        return Stage(str(self.name), self._task, command, options, files, after, target)
 
-    def _command(self, task: str, keys: dict[str, Any]) -> Command:
-        commands = TASKS[task]
-        if not commands[0].takes or "model" not in keys:
-            return commands[0]
-        model = self.described[self.name][keys["model"]]
-        if not isinstance(model, str | os.PathLike):  # Lazy, so only the other keys can tell.
-            return next(
-                (one for one in commands if keys.keys() - {"task"} <= one.options.keys()),
-                commands[0],
-            )
+    @contextmanager
+    def _blaming(self, key: str) -> Iterator[None]:
         try:
-            kind = (
-                self.earlier[str(model)].command.makes
-                if model in self.earlier
-                else open_store(self._existing(model)).kind
-            )
+            yield
         except (RitzError, OSError) as error:
-            raise fault(keys["model"], f"in the stage `{self.name}`, {error}") from None
+            raise fault(self._keys.get(key, self.name), f"in {self._about}, {error}") from None
+
+    def _names_stage(self, key: str) -> bool:
+        value = self._values[key]
+        return key in _SOURCES and isinstance(value, str) and value in self._names
+
+    def _command(self) -> Command:
+        commands, model = TASKS[self._task], self._values.get("model")
+        if not isinstance(model, str | os.PathLike):  # None, or lazy: only the keys can tell.
+            fitting = (one for one in commands if self._keys.keys() <= one.options.keys())
+            return next(fitting, commands[0])
+        if self._names_stage("model"):
+            kind = self._earlier[str(model)].command.makes
+        else:
+            kind = open_store(self._existing(model)).kind
         for command in commands:
             if command.takes == kind:
                 return command
         wanted = " or ".join(str(command.takes) for command in commands)
-        raise fault(
-            keys["model"],
-            f"`{task}` needs a model of the kind {wanted}, "
-            f"and `{model}` is of the kind {kind or 'table'}",
+        raise InputError(
+            f"`{self._task}` needs a model of the kind {wanted}, "
+            f"and `{model}` is of the kind {kind or 'table'}"
         )
 
-    def _output_of(self, other: str, key: str, task: str) -> str:
-        stage = self.earlier[other]
+    def _output_of(self, other: str, key: str) -> str:
+        stage = self._earlier[other]
         if key == "input" and stage.command.makes not in ("matrix", None):
-            raise RitzError(
-                f"`{other}` makes no input for `{task}`: it is of the kind {stage.command.makes}"
-            )
+            raise InputError(f"`{other}` is of the kind {stage.command.makes}, which is no input")
         return stage.output.url
 
     def _existing(self, path: Any) -> str:
-        found = resolved(self.base, path)
+        found = resolved(self._base, path)
         try:
             locate(found)
         except FileNotFoundError as error:
-            similar = difflib.get_close_matches(os.fspath(path), list(self.described), 1)
-            hint = (
-                f"; did you mean the stage `{similar[0]}`?"
-                if similar and similar[0] != self.name
-                else ""
-            )
-            raise FileNotFoundError(f"{error}{hint}") from None
+            others = [name for name in self._names if name != self.name]
+            similar = difflib.get_close_matches(os.fspath(path), others, 1)
+            hint = "".join(f"; did you mean the stage `{name}`?" for name in similar)
+            raise InputError(f"{error}{hint}") from None
         return found
 
 
