@@ -32,6 +32,15 @@ def run_ritz(*arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def local_cluster(workers, **options):
+    import distributed
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return distributed.Client(
+        n_workers=workers, threads_per_worker=1, set_as_default=False, **loopback, **options
+    )
+
+
 def print_table(heads, rows):
     for row in (heads, ["---"] * len(heads), *rows):
         print("|", " | ".join(map(str, row)), "|")

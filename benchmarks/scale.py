@@ -20,7 +20,7 @@ import corpora
 import numpy as np
 import peers
 import scipy.sparse as sp
-from measuring import print_table, verdict
+from measuring import local_cluster, print_table, verdict
 
 import ritz
 from ritz.storage.display import readable
@@ -66,15 +66,6 @@ def decompose(path, k, **options):
         "sharded": report.sharded,
         "residual": f"{(report.residuals / result.s).max():.0e}",
     }
-
-
-def local_cluster(workers, **options):
-    import distributed
-
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    return distributed.Client(
-        n_workers=workers, threads_per_worker=1, set_as_default=False, **loopback, **options
-    )
 
 
 def check(what, value, limit, at_least=False):

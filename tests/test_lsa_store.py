@@ -45,6 +45,11 @@ def test_adding_and_removing_give_the_model_of_the_documents_left():
         assert model.search("pulsar").empty
 
 
+def test_a_new_topic_with_only_new_words_becomes_a_concept():
+    new = {f"n{row}": "quasar pulsar nebula" for row in range(60)}
+    assert_same_model(fitted(TEXTS).add(new), fitted(TEXTS | new))
+
+
 def test_documents_without_ids_never_take_an_id_that_was_used():
     model = ritz.LSA().fit(["red fish", "blue fish", "old boat"]).remove([2]).add(["new boat"])
     assert model.ids == [0, 1, 3]

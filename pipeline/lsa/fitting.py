@@ -48,6 +48,8 @@ class Counts:
     segments: list[Segment]
     words: Any
     next_id: int
+    earlier: Collection | None = None
+    """The model that these counts began as."""
 
     @classmethod
     def none(cls) -> "Counts":
@@ -55,7 +57,8 @@ class Counts:
 
     @classmethod
     def of(cls, collection: Collection) -> "Counts":
-        return cls(list(collection.segments), collection.words.to_arrow(), collection.facts.next_id)
+        words, next_id = collection.words.to_arrow(), collection.facts.next_id
+        return cls(list(collection.segments), words, next_id, collection)
 
     def add_texts(
         self, session: Session, source: Any, analyzer: Analyzer, reading: dict[str, Any]
@@ -169,13 +172,16 @@ def factor(
         k = min(settings.k, *matrix.shape)
         if k < settings.k:
             logger.info("k is %d: there are %d documents and %d terms", k, *matrix.shape)
+        start = _earlier_vectors(session, counts.earlier, terms)
+        held = (0 if spill else _held_bytes(entries)) + (0 if start is None else start.nbytes)
         result = svd(
             matrix,
             k,
             method=settings.method,
             tol=settings.tol,
             seed=settings.seed,
-            memory=_memory_left(session, counts, 0 if spill else entries),
+            warm_start=start,
+            memory=_memory_left(session, counts, held),
             scratch=session.root.url if session.root else None,
         )
     finally:
@@ -183,7 +189,7 @@ def factor(
             spill.close()
     terms = Terms(_write_factors(terms, result), terms.weighting, terms.count)
     report = result.report.summary()
-    del matrix, result
+    del matrix, result, start
     with session.team_over(folders) as team:
         written = write_document_vectors(team, segments, terms, k, session.machines.capacity // 2)
     seconds = time.perf_counter() - started
@@ -193,26 +199,39 @@ def factor(
     )
 
 
+def _earlier_vectors(session: Session, earlier: Collection | None, terms: Terms) -> Array | None:
+    """V of the model that is being changed, in the new columns, if there is room for it."""
+    if earlier is None or 4 * terms.count * earlier.facts.k > _spare(session) // 4:
+        return None
+    vectors = np.zeros((terms.count + 1, earlier.facts.k), np.float32)  # Lost terms go to row -1.
+    columns = terms.columns[earlier.term_words]
+    for block, own in enumerate(np.split(columns, earlier.terms.block_starts[1:-1])):
+        vectors[own] = earlier.terms.vectors(block, earlier.facts.k, Cache(0))
+    return vectors[:-1]
+
+
+def _spare(session: Session) -> int:
+    """What can be held beside the least that an SVD needs."""
+    return session.capacity + LIBRARY_BYTES - SMALLEST_BUDGET
+
+
 def _spills(session: Session, entries: int) -> bool:
     """Whether the weighted matrix goes to scratch."""
-    spare = session.capacity + LIBRARY_BYTES - SMALLEST_BUDGET
-    return bool(session.workers) or _held_bytes(entries) > spare // 4
+    return bool(session.workers) or _held_bytes(entries) > _spare(session) // 4
 
 
 def _held_bytes(entries: int) -> int:
     return 14 * entries  # At worst, each entry is a run.
 
 
-def _memory_left(session: Session, counts: Counts, held_entries: int) -> int | None:
+def _memory_left(session: Session, counts: Counts, held: int) -> int | None:
     """The SVD's budget. With none given it looks at what is free, which allows for all we hold."""
     if session.asked is None:
         return None
     pa.default_memory_pool().release_unused()
     return_freed_memory()
     arrow_and_pandas = 80 * 10**6
-    held = (
-        _held_bytes(held_entries) + counts.words.nbytes + 16 * len(counts.words) + arrow_and_pandas
-    )
+    held += counts.words.nbytes + 16 * len(counts.words) + arrow_and_pandas
     return max(session.asked - int(held), SMALLEST_BUDGET)
 
 

@@ -84,6 +84,7 @@ class Command:
 
             defaults = {p.name: p.default for p in inspect.signature(ritz.svd).parameters.values()}
             names = inspect.signature(checked_settings).parameters
+            given["k"] = 1 if 0 < given["k"] < 1 else given["k"]  # A share of the energy.
             checked_settings(**{name: given.get(name, defaults[name]) for name in names})
         elif self.makes in ("lsa", "recommender"):
             model = ritz.LSA if self.makes == "lsa" else ritz.Recommender
