@@ -12,9 +12,12 @@ def bytes_of(array: Array) -> memoryview:
     return array.reshape(-1).view("u1").data
 
 
-def write_chunk(folder: Folder, name: str, array: Array) -> None:
+def write_chunk(folder: Folder, name: str, array: Array) -> int:
+    """Return its checksum."""
     payload = bytes_of(array)
-    folder.write(name, payload, crc32c(payload).to_bytes(TRAILER, "little"))
+    checksum: int = crc32c(payload)
+    folder.write(name, payload, checksum.to_bytes(TRAILER, "little"))
+    return checksum
 
 
 def recorded_checksum(chunk: bytes | memoryview) -> int:

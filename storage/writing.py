@@ -4,12 +4,15 @@ Zarr encodes each node in memory. The files then go out through `Folder`, which 
 checksums get recorded and how local and remote stores come to fail in the same way.
 """
 
+import json
+from functools import cache
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.codecs import BytesCodec, Crc32cCodec
 
+from ritz.storage.chunks import write_chunk
 from ritz.storage.folders import Folder
 from ritz.storage.sources import Array
 from ritz.storage.store import (
@@ -36,18 +39,7 @@ class ArrayWriter:
     ) -> None:
         self._folder, self._name = folder, name
         self._encoded: dict[str, Any] = {}
-        text = dtype.kind == "T"
-        self._array = zarr.create_array(
-            self._encoded,
-            shape=shape,
-            chunks=chunks,
-            dtype=str if text else dtype,
-            serializer="auto" if text else BytesCodec(endian="little"),
-            compressors=Crc32cCodec(),
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},
-            zarr_format=3,
-        )
+        self._array = _create(self._encoded, shape, chunks, dtype)
 
     def write(self, region: Any, values: Array) -> Checksums:
         self._array[region] = values
@@ -63,6 +55,8 @@ def write_array(folder: Folder, name: str, values: Any, step: int = 0, axis: int
     """Write a non-empty array, NumPy or stored; in one chunk unless `step` cuts it along `axis`."""
     shape = values.shape
     step = min(step or shape[axis], shape[axis])
+    if step == shape[axis] and values.dtype.kind in "biuf":
+        return _write_whole(folder, name, values[...])
     writer = ArrayWriter(
         folder, name, shape, (*shape[:axis], step, *shape[axis + 1 :]), values.dtype
     )
@@ -74,9 +68,9 @@ def write_array(folder: Folder, name: str, values: Any, step: int = 0, axis: int
 
 
 def write_group(folder: Folder, name: str, attributes: dict[str, Any] | None = None) -> Checksums:
-    encoded: dict[str, Any] = {}
-    zarr.create_group(encoded, attributes=attributes, zarr_format=3)
-    return _put(folder, name, encoded)
+    return _put_metadata(
+        folder, name, {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
+    )
 
 
 def seal(folder: Folder, kind: str, fields: dict[str, Any], checksums: Checksums) -> None:
@@ -85,6 +79,47 @@ def seal(folder: Folder, kind: str, fields: dict[str, Any], checksums: Checksums
     header = {"kind": kind, "version": FORMAT_VERSION, **fields, "checksums": listed[CHECKSUMS]}
     header["peak_memory"] = peak_memory()
     write_group(folder, "", {"ritz": header | {"checksum": header_checksum(header)}})
+
+
+def _write_whole(folder: Folder, name: str, values: Array) -> Checksums:
+    """Stores have thousands of these, and Zarr takes milliseconds and a copy for each."""
+    shape, little = list(values.shape), values.dtype.newbyteorder("<")
+    grid = {"name": "regular", "configuration": {"chunk_shape": shape}}
+    described = _template(little, len(shape)) | {"shape": shape, "chunk_grid": grid}
+    chunk = f"{name}/c{'.0' * len(shape)}"
+    checksum = write_chunk(folder, chunk, np.ascontiguousarray(values, little))
+    return _put_metadata(folder, name, described) | {chunk: checksum}
+
+
+@cache
+def _template(dtype: np.dtype[Any], axes: int) -> dict[str, Any]:
+    encoded: dict[str, Any] = {}
+    _create(encoded, (1,) * axes, (1,) * axes, dtype)
+    described: dict[str, Any] = json.loads(encoded[ROOT].to_bytes())
+    return described
+
+
+def _create(
+    encoded: dict[str, Any], shape: tuple[int, ...], chunks: tuple[int, ...], dtype: np.dtype[Any]
+) -> Any:
+    text = dtype.kind == "T"
+    return zarr.create_array(
+        encoded,
+        shape=shape,
+        chunks=chunks,
+        dtype=str if text else dtype,
+        serializer="auto" if text else BytesCodec(endian="little"),
+        compressors=Crc32cCodec(),
+        chunk_key_encoding={"name": "default", "separator": "."},
+        config={"write_empty_chunks": True},
+        zarr_format=3,
+    )
+
+
+def _put_metadata(folder: Folder, node: str, described: dict[str, Any]) -> Checksums:
+    name, content = f"{node}/{ROOT}".lstrip("/"), json.dumps(described, indent=2).encode()
+    folder.write(name, content)
+    return {name: checksum_of(name, content)}
 
 
 def _put(folder: Folder, node: str, encoded: dict[str, Any]) -> Checksums:
