@@ -103,7 +103,7 @@ class GHA:
             return self
         with self._session() as session:
             machines = session.machines
-            entries = 2 * BATCH_ENTRIES * machines.threads * max(machines.workers, 1)
+            entries = BATCH_ENTRIES * machines.threads * max(machines.workers, 1)
         for source in read_rounds(rows, min(entries, machines.driver_capacity // _ROUND_BYTES)):
             with self._session() as session:
                 self._learn(session, session.build(source))

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ritz.storage.sources import Array
+from ritz.tasks.lanczos import slack_for
 from ritz.tasks.operator import MatrixOperator
 from ritz.tasks.orthogonal import Extension, Noise, extend
 from ritz.tasks.panels import Panel, count_columns, tiles
@@ -35,7 +36,8 @@ class Search:
         return [draw(stop - start) for start, stop in tiles(0, count, self.space.width)]
 
     def extend(self, basis: list[Panel], block: Panel) -> Extension:
-        return extend(self.space, basis, block, len(basis), self.noise.within(self.space))
+        noise, slack = self.noise.within(self.space), slack_for(self.space, self.tol) / 4
+        return extend(self.space, basis, block, len(basis), noise, slack, twice=True)
 
 
 class RitzPairs(NamedTuple):

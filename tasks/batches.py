@@ -28,7 +28,7 @@ from ritz.tasks.threads import single_threaded_blas
 Result = TypeVar("Result")
 
 WIDTH = 16
-BATCH_ENTRIES = 2**20
+BATCH_ENTRIES = 2**21
 BATCH_ROWS = 2**15
 
 _DOUBLE = np.dtype(np.float64)
@@ -174,7 +174,7 @@ def map_lanes(
 def _run_lanes(
     name: str, section: Matrix, each: int, held: int, learn: Any, finish: Any, site: Site
 ) -> Any:
-    threads = min(site.threads, (site.capacity - held) // each, section.nnz * 4 // BATCH_ENTRIES)
+    threads = min(site.threads, (site.capacity - held) // each, section.nnz * 8 // BATCH_ENTRIES)
     spans = lanes(section.table[:, NNZ] + 1, threads)
     site.reserve(held + len(spans) * each)
     with single_threaded_blas():

@@ -40,7 +40,7 @@ _NEGLIGIBLE = 1e-14
 
 def tracked_vectors(k: int) -> int:
     """More than k, since the stream's leading vectors need not lead in each part of it."""
-    return -(-(3 * k // 2 + 4) // WIDTH) * WIDTH
+    return -(-(3 * k // 2 + 12) // WIDTH) * WIDTH
 
 
 @dataclass(frozen=True)

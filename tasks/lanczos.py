@@ -29,7 +29,7 @@ _FEWEST_STEPS = 6
 _GRACE_STEPS = 4
 """A restart costs several steps, so a basis this close to converging may outgrow its limit."""
 
-_STAGE_SPAN = 1e3
+STAGE_SPAN = 1e3
 """The ratio of largest to smallest θ that a stage locks when it cannot reach them all."""
 
 _BUNCH = 30
@@ -123,7 +123,7 @@ class Lanczos:
             state.next_check = max(_FEWEST_STEPS, 2 * missing // space.width)
         state.basis += state.block
         state.recent += 1
-        slack = min(32 * _eps(space), self.tol / 25)
+        slack = slack_for(space, self.tol)
         product = self.operator.gram(state.block.pop())
         panel, overlap, state.coupling = extend(
             space, state.locked + state.basis, product, state.recent, noise, slack
@@ -153,7 +153,7 @@ class Lanczos:
         final = len(merged) >= self.k
         if hidden.any() and self.space.dtype == np.float64:
             # What is locked now must be exact, or it would leak into the far smaller rest.
-            reach = int((values[:wanted] * _STAGE_SPAN >= values[0]).sum())
+            reach = int((values[:wanted] * STAGE_SPAN >= values[0]).sum())
             wanted, allowed, final = reach, np.full(reach, rounding), final and reach == wanted
         elif (hidden & (residuals[:wanted] <= np.maximum(values[:wanted] / 20, rounding))).any():
             raise NeedsMorePrecision
@@ -225,6 +225,11 @@ def allowed_residuals(values: Array, largest: float, tol: float) -> Array:
     sigma, floor = np.sqrt(values), FLOOR * np.sqrt(largest) / 10
     allowed: Array = np.maximum(sigma, floor) * np.maximum(tol * sigma, floor) * MARGIN
     return allowed
+
+
+def slack_for(space: Space, tol: float) -> float:
+    """The overlap between basis vectors that is not worth removing."""
+    return min(32 * _eps(space), tol / 25)
 
 
 def rounding_in(space: Space, largest: float, largest_unlocked: float) -> float:

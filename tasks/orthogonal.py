@@ -34,13 +34,15 @@ def extend(
     recent: int,
     noise: Callable[[int], Panel],
     slack: float = 0,
+    twice: bool = False,
 ) -> Extension:
     """Orthonormalize `block` against `basis`.
 
     Most of the block should lie along the last `recent` panels of the basis. Taking those out
     first lets one sweep over the whole basis do, where Gram-Schmidt usually needs two.
     Directions that the block lacks are drawn from `noise`, so the panel always has full rank.
-    Overlaps up to `slack` may be left in.
+    Overlaps up to `slack` may be left in. Where all the panels are recent, `twice` still takes
+    them out first: over many blocks, single sweeps would compound each other's errors.
     """
     columns, known = block.columns, count_columns(basis)
     room = space.rows - known
@@ -59,7 +61,7 @@ def extend(
     eps = float(np.finfo(space.dtype).eps)
     negligible = eps**2 * products[-columns:].diagonal().max()
     overlap, remainder = np.zeros((known, columns)), np.eye(columns)
-    if len(near) < len(basis):
+    if len(near) < len(basis) or (twice and basis):
         local = products[:-columns]
         overlap[known - len(local) :] = local
         block, products = space.mix_and_measure(

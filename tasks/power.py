@@ -8,7 +8,13 @@ import numpy as np
 
 from ritz.storage.sources import Array
 from ritz.tasks.band import Search
-from ritz.tasks.lanczos import NeedsMorePrecision, allowed_residuals, hidden_by, rounding_in
+from ritz.tasks.lanczos import (
+    STAGE_SPAN,
+    NeedsMorePrecision,
+    allowed_residuals,
+    hidden_by,
+    rounding_in,
+)
 from ritz.tasks.panels import Panel
 
 
@@ -31,9 +37,11 @@ def power(search: Search) -> tuple[list[Panel], Array]:
         rounding = rounding_in(space, largest, values[0])
         # Errors in locked vectors pass to the later ones, so the smallest value sets the aim.
         allowed = allowed_residuals(values[: search.k - count][-1:], largest, search.tol) / 2
-        if space.dtype == np.float32 and hidden_by(rounding * 4, allowed, space).any():
+        if space.dtype == np.float32 and hidden_by(rounding, allowed, space).any():
             raise NeedsMorePrecision
-        done = int(np.cumprod(residuals <= np.maximum(allowed, 8 * rounding)).sum())
+        resolved = (residuals <= 8 * rounding) & (values * STAGE_SPAN >= values[0])
+        converged = resolved | (residuals + rounding <= allowed)
+        done = int(np.cumprod(converged[: search.k - count]).sum())
         search.watch(float(residuals[0] / max(values[0], 1e-300)))
 
         if done:
@@ -42,13 +50,13 @@ def power(search: Search) -> tuple[list[Panel], Array]:
             projection[count:, count:] = np.diag(values[:done])
             locked[-1:] = _joined(search, locked[-1:], space.mix([block], turn[:, :done]))
         # Scaled to unit length, or the small columns would be taken for rounding errors.
-        onward = space.mix([image], turn[:, done:] / np.maximum(values[done:], 1e-30))
+        lengths = np.maximum(np.hypot(values, residuals), max(rounding, 1e-30))
+        onward = space.mix([image], (turn / lengths)[:, done:])
         (guess,) = _joined(search, onward, search.random(done))
 
     # Rayleigh-Ritz undoes what the locked vectors have passed to each other.
     values, vectors = np.linalg.eigh(projection, "U")
-    order = slice(None, -search.k - 1, -1)
-    return space.mix(locked, vectors[:, order]), np.maximum(values[order], 0)
+    return space.mix(locked, vectors[:, ::-1]), np.maximum(values[::-1], 0)
 
 
 def _joined(search: Search, first: list[Panel], second: list[Panel]) -> list[Panel]:

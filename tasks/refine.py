@@ -22,17 +22,25 @@ from ritz.tasks.panels import Panel, count_columns
 _CHANCE = 0.5
 """Of a typical entry of a random unit vector. Eight entries are all below it once in 2,000."""
 
-_MOST_STEPS = 100
+_PROBES = 8
+
+_FEWEST_PANELS = 4
+_STEPS_A_RESTART = 6
+"""A narrower or shorter basis would do less arithmetic, but take as many passes as no start."""
+
+_MOST_STEPS = 60
 """A start that has not led to the answer by now is no better than none."""
 
 
 def refine(search: Search, start: list[Panel]) -> tuple[list[Panel], Array] | None:
     """The k leading eigenvectors and eigenvalues; None if they need Lanczos's stages."""
     k, space = search.k, search.space
-    known = count_columns(start)
-    start += search.random(space.width)
+    known, narrowest = count_columns(start), _FEWEST_PANELS * space.width
+    start += search.random(max(space.width, narrowest - known // 4))
     band = Band(search, start)
-    probe = np.eye(len(band.relation))[:, known:]  # S, in the coordinates of basis and frontier.
+    spanned = len(band.relation)
+    probe = np.eye(spanned)[:, known : known + _PROBES]  # S, in basis and frontier coordinates.
+    limit = max(search.plan.basis_limit + spanned, k + _STEPS_A_RESTART * narrowest)
     panels = None
     for _ in range(_MOST_STEPS):
         pairs = band.grow(panels)
@@ -58,9 +66,11 @@ def refine(search: Search, start: list[Panel]) -> tuple[list[Panel], Array] | No
                 return None
             return band.leading(pairs, k)
 
-        rotation, weights, _ = np.linalg.svd(excess)
-        panels = -(-int((weights > 1).sum()) // space.width) or 1
-        if band.size + panels * space.width > search.plan.basis_limit + len(unsolved):
+        # Any room that is left in the pass goes to the pairs just below the wanted ones.
+        spare = pairs.residuals[:, k : k + narrowest] / (1000 * allowed[-1])
+        rotation, weights, _ = np.linalg.svd(np.hstack([excess, spare]))
+        panels = max(-(-int((weights > 1).sum()) // space.width), _FEWEST_PANELS)
+        if band.size + panels * space.width > limit and band.size > k + narrowest:
             keep = -(-(k + (band.size - k) // 4) // space.width) * space.width
             unsolved = _probe_residual(pairs, probe, keep, values[-1] + allowed[-1])
             probe = np.vstack([pairs.vectors[:, :keep].T @ probe[: band.size], unsolved])

@@ -8,8 +8,8 @@ import numpy as np
 
 from ritz.storage.errors import InputError
 from ritz.storage.labelled import labelled
+from ritz.storage.readers.charsets import to_text
 from ritz.storage.readers.locations import Location, opened
-from ritz.storage.readers.text import decoded
 from ritz.storage.sources import Array, Entries, Scattered, Source
 
 _ENDINGS = (".tsv", ".tsv.gz")
@@ -50,7 +50,7 @@ def _beside(folder: Location, names: list[str]) -> Location | None:
 
 def _table(location: Location) -> list[list[str]]:
     with opened(location) as file:
-        text = io.StringIO(b"".join(decoded(file)).decode())
+        text = io.StringIO(to_text(file.read(), None), newline=None)
     return [row for row in csv.reader(text, delimiter="\t") if any(map(str.strip, row))]
 
 
