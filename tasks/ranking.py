@@ -13,6 +13,7 @@ from ritz.tasks.team import lanes
 from ritz.tasks.threads import single_threaded_blas
 
 _THREAD_WORK = 1_000_000
+_NONE_BARRED = np.empty(0, np.int64), np.empty(0, np.int32)
 _NO_PRODUCTS = np.empty((0, 0), np.float32)
 
 
@@ -59,15 +60,19 @@ def top_n(
     wanted: Wanted | None,
     n: int,
     floor: float = -np.inf,
+    barred: tuple[Array, Array] | None = None,
 ) -> Ranking:
-    """The best `n` above `floor`. Block b has the candidates `starts[b]` to `starts[b + 1]`."""
+    """The best `n` above `floor`. Block b has the candidates `starts[b]` to `starts[b + 1]`.
+
+    barred: where each query's list starts, and the lists of candidates that it must not get.
+    """
     if wanted is None:
         assert queries is not None
         wanted = Wanted(np.zeros(len(queries) + 1, np.int64), Index().words, Index().impacts)
     count, words, firsts = len(wanted.starts) - 1, wanted[:], starts.tolist()
     n = min(n, firsts[-1])
     if queries is not None:
-        queries = np.ascontiguousarray(queries, np.float32)
+        queries = _single(queries)
 
     def scan(first: int, last: int) -> Ranking:
         best = Ranking(np.full((count, n), -1), np.full((count, n), floor, np.float32))
@@ -76,7 +81,8 @@ def top_n(
             products = (
                 _NO_PRODUCTS if vectors is None or queries is None else np.dot(queries, vectors.T)
             )
-            keep_best(products, scales, offsets, words, index[:], firsts[number], *best[::-1])
+            terms = _single(products), _single(scales), _single(offsets)
+            keep_best(*terms, words, index[:], barred or _NONE_BARRED, firsts[number], *best[::-1])
         return best
 
     work = firsts[-1] * (count + (0 if queries is None else queries.size // 4))
@@ -85,3 +91,7 @@ def top_n(
         candidates, scores = map(np.hstack, zip(*site.parallel("rank", scan, spans), strict=True))
     order = np.lexsort((candidates, -scores))[:, :n]
     return Ranking(*(np.take_along_axis(array, order, 1) for array in (candidates, scores)))
+
+
+def _single(array: Array) -> Array:
+    return np.ascontiguousarray(array, np.float32)

@@ -1,7 +1,180 @@
 """The `ritz cf` commands."""
 
+import argparse
+import json
+import os
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import ritz
+from ritz.pipeline.cli.options import add_command, add_output, add_resources
+from ritz.storage.errors import InputError
+
+_RATINGS = "user, item, rating and time as CSV, TSV, Parquet, or MovieLens or Netflix files"
+_MODEL = "MODEL", "a store that `ritz cf fit` wrote"
+_READING = ("user", "item", "rating", "time", "time_format", "encoding")
+_SPLITTING = ("items", "holdout", "split")
+
+Outcome = dict[str, Any] | list[dict[str, Any]]
 
 
 def add_commands(commands: Any) -> None:
-    pass
+    summary = "predict ratings and recommend items, by collaborative filtering"
+    group = commands.add_parser("cf", help=summary, description=summary)
+    own = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    fit = add_command(own, _fit, "fit", "fit a model to ratings", "RATINGS", _RATINGS)
+    add_output(fit, "the store for the model")
+    fit.add_argument("--method", help="gibbs (default), sgd, als, soft-impute, ...: see the manual")
+    fit.add_argument("--warm-start", metavar="MODEL", help="go on from an earlier model")
+    fit.add_argument(
+        "--no-refit", dest="refit", action="store_false", help="never learn the holdout"
+    )
+    compare = add_command(own, _compare, "compare", "measure each method", "RATINGS", _RATINGS)
+    compare.add_argument("--methods", nargs="+", metavar="METHOD", help="(default all)")
+    for parser in (fit, compare):
+        _add_settings(parser)
+
+    recommend = add_command(own, _recommend, "recommend", "list the best items for users", *_MODEL)
+    recommend.add_argument("users", nargs="*", metavar="USER", help="(default everyone)")
+    recommend.add_argument("--by", help="relevance (default), rating or popularity")
+    recommend.add_argument("--rated", action="store_true", help="consider rated items too")
+    similar = add_command(own, _similar, "similar", "list the items like one", *_MODEL)
+    similar.add_argument("item", metavar="ITEM")
+    for parser in (recommend, similar):
+        parser.add_argument("-n", type=int, help="how many to list (default 10)")
+        parser.add_argument("--include", nargs="+", metavar="ITEM", help="consider only these")
+        parser.add_argument("--exclude", nargs="+", metavar="ITEM", help="leave these out")
+
+    predict = add_command(own, _predict, "predict", "predict the ratings of pairs", *_MODEL)
+    predict.add_argument(
+        "pairs", nargs="+", metavar="PAIRS", help="a file, or USER ITEM [ITEM ...]"
+    )
+    for parser in (recommend, predict):
+        add_output(parser, "a CSV file for the rows (default: print them)", required=False)
+
+    evaluate = add_command(own, _evaluate, "evaluate", "measure on unseen ratings", *_MODEL)
+    evaluate.add_argument("test", metavar="TEST", help=_RATINGS)
+    evaluate.add_argument("-n", type=int, help="list length for recall and nDCG (default 10)")
+    evaluate.add_argument("--threshold", type=float, help="least rating that is relevant")
+
+    add = add_command(own, _add, "add", "fold in new ratings, users and items", *_MODEL)
+    add.add_argument("ratings", metavar="RATINGS", help=_RATINGS)
+    add_output(add, "another store for the result (default: change MODEL)", required=False)
+
+    for parser in (fit, compare, predict, evaluate, add):
+        _add_reading(parser)
+    for parser in (fit, compare, recommend, similar, predict, evaluate, add):
+        add_resources(parser)
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-k", type=int, help="how many factors (default 30)")
+    add("--implicit", action="store_true", help="the rows are clicks or plays")
+    add("--items", metavar="FILE", help="a table of item, title and genres")
+    add("--holdout", type=_share_or_path, metavar="SHARE|FILE", help="ratings to measure on")
+    add("--split", help="hold out a random (default) share, or the latest by time")
+    add = parser.add_argument_group("for some methods").add_argument
+    add("--epochs", type=int, help="passes over the ratings")
+    add("--penalty", type=float, help="on the size of the factors")
+    add("--step", type=float, help="of gradient descent")
+    add("--confidence", type=float, help="the weight of a click")
+    add("--relatedness", type=float, help="draws items of like genres together")
+    add("--profile", help="histogram, dirichlet or response")
+    add("--no-center", dest="center", action="store_false", help="no mean and no biases")
+    add("--no-clip", dest="clip", action="store_false", help="allow predictions off the scale")
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading").add_argument
+    for role in ("user", "item", "rating", "time"):
+        add(f"--{role}", metavar="COLUMN", help=f"the {role}s, by name or by position from 0")
+    add("--no-time", dest="time", action="store_false", help="ignore the times")
+    add("--time-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: detected)")
+    add("--encoding", help="such as cp1252 (default: detected)")
+
+
+def _share_or_path(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _fit(source: str, **options: Any) -> Outcome:
+    fitting = _taken(options, *_READING, *_SPLITTING, "refit", "warm_start", "out", "overwrite")
+    ritz.Recommender(**options).fit(source, **fitting)
+    return dict(ritz.info(fitting["out"]))
+
+
+def _compare(source: str, **options: Any) -> Outcome:
+    comparing = _taken(options, *_READING, *_SPLITTING, "methods")
+    table = ritz.Recommender(**options).compare(source, **comparing)
+    return list(json.loads(table.to_json(orient="records")))
+
+
+def _recommend(source: str, **options: Any) -> Outcome:
+    model, saving = _opened(source, options), _taken(options, "out", "overwrite")
+    users = options.pop("users", None) or None
+    return _delivered([model.recommend(users, **options)], **saving)
+
+
+def _similar(source: str, **options: Any) -> Outcome:
+    return _delivered([_opened(source, options).similar_items(**options)])
+
+
+def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
+    import pandas
+
+    from ritz.storage.readers.rating_columns import Reading
+    from ritz.storage.readers.ratings import read_ratings
+
+    model, saving = _opened(source, options), _taken(options, "out", "overwrite")
+    given = pairs[0] if len(pairs) == 1 else {"user": pairs[0], "item": pairs[1:]}
+
+    def frames() -> Iterator[Any]:
+        for users, items, _, times in read_ratings(given, Reading(**options, rated=False)):
+            ratings = model.predict(users, items, times)
+            columns = {"user": users.to_pandas(), "item": items.to_pandas(), "rating": ratings}
+            yield pandas.DataFrame(columns)
+
+    return _delivered(frames(), **saving)
+
+
+def _evaluate(source: str, **options: Any) -> Outcome:
+    return dict(_opened(source, options).evaluate(**options))
+
+
+def _add(source: str, **options: Any) -> Outcome:
+    saving = _taken(options, "out", "overwrite")
+    out = saving.pop("out", source)
+    _opened(source, options).add(**options).save(out, **saving)
+    return dict(ritz.info(out))
+
+
+def _opened(source: str, options: dict[str, Any]) -> Any:
+    """The model. Its own options leave `options`, as does `seed`: answering draws no numbers."""
+    from ritz.storage.store import open_store
+
+    options.pop("seed", None)
+    return ritz.Recommender.open(open_store(source), **_taken(options, "memory", "scratch"))
+
+
+def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _delivered(frames: Iterable[Any], out: str | None = None, overwrite: bool = False) -> Outcome:
+    if out is None:
+        return [row for frame in frames for row in frame.to_dict("records")]
+    from ritz.storage.folders import replacing
+    from ritz.storage.spreadsheets import write_frames
+
+    if "://" in out:
+        raise InputError(f"{out} is a URL; write to a local file, and copy that")
+    if os.path.lexists(out) and not overwrite:
+        raise FileExistsError(f"{out} exists; pass --overwrite to replace it")
+    with replacing(os.path.realpath(out)) as file:
+        write_frames(file, frames)
+    return {"path": os.path.abspath(out)}

@@ -73,13 +73,18 @@ def _is_whole(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
+def _holds_integers(cells: pa.Array) -> bool:
+    if pa.types.is_floating(cells.type):
+        values = cells.to_numpy()
+        return bool(((values == values.round()) & (abs(values) < LARGEST_EXACT_FLOAT)).all())
+    if pa.types.is_uint64(cells.type):
+        return (pc.max(cells).as_py() or 0) < 2**63
+    return bool(pa.types.is_integer(cells.type))
+
+
 def as_ids(cells: Cells, place: Place, encoding: str | None = None, noun: str = "id") -> pa.Array:
     """int64 if every cell is an integer that fits, and otherwise string."""
-    if (
-        isinstance(cells, pa.Array)
-        and pa.types.is_signed_integer(cells.type)
-        and not cells.null_count
-    ):
+    if isinstance(cells, pa.Array) and not cells.null_count and _holds_integers(cells):
         return cells.cast(pa.int64())
     if isinstance(cells, pa.Array) and cells.type not in (pa.string(), pa.large_string()):
         cells = cells.to_pylist()

@@ -19,6 +19,7 @@ from ritz.storage.readers.layouts import Expected, Layout, find_layout
 from ritz.storage.readers.text import CHUNK_BYTES, Chunk, parse_in_order
 
 _RUN_OF_SPACES = re.compile(rb"[ \t]+")
+_COLON_FIELDS = re.compile(rb"[^\s,;|]+::")
 _EDGE_SPACE = re.compile(rb"^\t|\t$", re.MULTILINE)
 
 
@@ -27,11 +28,17 @@ def delimited_table(chunks: Iterator[Chunk], expected: Expected, suffix: str) ->
     first = next(chunks)
     check_utf8(first)
     chunks = chain([first], chunks)
-    if expected.spaces and _is_spaced(first.text):
-        first = _spaces_as_tabs(first)
-        chunks = map(_spaces_as_tabs, chunks)
-    layout = find_layout(first, expected, suffix)
+    lines = [line for line in first.text.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS] if line.strip()]
+    if _has_double_colons(lines):
+        first, chunks, suffix = _colons_as_tabs(first), map(_colons_as_tabs, chunks), ".tsv"
+    elif expected.spaces and _is_spaced(lines):
+        first, chunks = _spaces_as_tabs(first), map(_spaces_as_tabs, chunks)
+    elif expected.spaces:
+        suffix = ""  # In a table of numbers, commas between semicolons are decimal ones.
+    return laid_out_table(chunks, find_layout(first, expected, suffix))
 
+
+def laid_out_table(chunks: Iterator[Chunk], layout: Layout) -> Table:
     def read(positions: list[int]) -> Iterator[Rows]:
         body = next(chunks).after(layout.offset)
         parts = _whole_records(chain([body], chunks), layout.dialect)
@@ -40,12 +47,24 @@ def delimited_table(chunks: Iterator[Chunk], expected: Expected, suffix: str) ->
     return Table(layout.names, layout.sample, read, layout.has_header)
 
 
-def _is_spaced(text: bytes) -> bool:
+def _has_double_colons(lines: list[bytes]) -> bool:
+    """As MovieLens has. The first field is an id, so prose that mentions std::sort is not meant."""
+    return all(_COLON_FIELDS.match(line) for line in lines[len(lines) // 2 :])
+
+
+def _colons_as_tabs(chunk: Chunk) -> Chunk:
+    return chunk._replace(text=chunk.text.replace(b"\t", b" ").replace(b"::", b"\t"))
+
+
+def _is_spaced(lines: list[bytes]) -> bool:
     """Whether spaces separate the fields, as opposed to lying within some of them."""
-    lines = [line for line in text.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS] if line.strip()]
-    if any(all(delimiter in line for line in lines[-2:]) for delimiter in (b",", b";")):
+    if any(all(delimiter in line for line in lines[-2:]) for delimiter in (b",", b";", b"|")):
         return False
-    return b"\t" not in lines[-1] or len({len(line.split()) for line in lines}) == 1
+    if b"\t" not in lines[-1]:
+        return True
+    is_padded = any(b" " in line or b"\t\t" in line for line in lines)
+    is_even = len({len(line.split()) for line in lines}) == 1
+    return is_padded and is_even and not re.search(rb"\d \d\d?:\d\d", lines[-1])
 
 
 def _spaces_as_tabs(chunk: Chunk) -> Chunk:

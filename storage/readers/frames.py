@@ -1,11 +1,10 @@
 """Tables with typed columns: pandas, Dask, Arrow and Parquet."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
@@ -18,28 +17,28 @@ PARQUET_BUFFER_BYTES = 2**20
 PARQUET_BATCH_BYTES = 2**22
 
 
-def frame_table(source: Any) -> Table | None:
+def frame_table(source: Any, batch_rows: int = BATCH_ROWS) -> Table | None:
     """`source` as a table, if it is a DataFrame or an Arrow table."""
     if isinstance(source, pa.Table | pa.RecordBatch):
-        return _arrow_table(source)
+        return _arrow_table(source, batch_rows)
     if is_instance(source, "pandas", "DataFrame"):
-        return _pandas_table(iter([source]), _has_own_index(source))
+        return _pandas_table(iter([source]), _has_own_index(source), batch_rows)
     if is_instance(source, "dask.dataframe", "DataFrame"):
         # Dask's unnamed indexes usually start again in each partition, so they are not ids.
         parts = (part.compute() for part in source.to_delayed())
         first = next((part for part in parts if len(part)), source._meta)
-        return _pandas_table(chain([first], parts), source.index.name is not None)
+        return _pandas_table(chain([first], parts), source.index.name is not None, batch_rows)
     return None
 
 
 def _has_own_index(frame: Any) -> bool:
     """`concat` leaves an unnamed index with repeats, which nobody means as ids."""
     index = frame.index
-    is_default = index.dtype.kind == "i" and np.array_equal(index, np.arange(len(index)))
+    is_default = index.dtype.kind == "i" and index.equals(type(index)(range(len(index))))
     return index.name is not None or (index.is_unique and not is_default)
 
 
-def _pandas_table(frames: Iterator[Any], with_index: bool) -> Table:
+def _pandas_table(frames: Iterator[Any], with_index: bool, batch_rows: int) -> Table:
     first = next(frames)
     width = len(first.columns)
     with_index = with_index and first.index.nlevels == 1
@@ -54,29 +53,34 @@ def _pandas_table(frames: Iterator[Any], with_index: bool) -> Table:
     def read(positions: list[int]) -> Iterator[Rows]:
         done = 0
         for frame in chain([first], frames):
-            for span in spans(len(frame), BATCH_ROWS):
+            for span in spans(len(frame), batch_rows):
                 part = frame.iloc[span]
-                yield Rows([_cells(column(part, at)) for at in positions], counting_from(done))
+                yield Rows([cells_of(column(part, at)) for at in positions], counting_from(done))
                 done += len(part)
 
     sample = [column(first.iloc[:SAMPLE_ROWS], at).tolist() for at in range(len(names))]
     return Table(names, sample, read, index_column=width if with_index else None)
 
 
-def _cells(series: Any) -> Cells:
-    if series.dtype.kind in "iuf" or is_instance(series.dtype, "pandas", "StringDtype"):
-        return _contiguous(pa.array(series, from_pandas=True))
+def cells_of(series: Any) -> Cells:
+    """A pandas or NumPy column, in Arrow unless its values are of several types."""
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        if series.dtype.kind in "iufMU" or series.dtype != object and series.dtype.kind == "O":
+            return _contiguous(pa.array(series, from_pandas=True))
+        if len(series) > BATCH_ROWS and all(type(cell) is str for cell in series[:1]):
+            return _contiguous(pa.array(series, pa.string(), from_pandas=True))
     return series.tolist()
 
 
 def _contiguous(column: Any) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
-def _arrow_table(table: Any) -> Table:
+def _arrow_table(table: Any, batch_rows: int = BATCH_ROWS) -> Table:
     def read(positions: list[int]) -> Iterator[Rows]:
-        for first in range(0, len(table), BATCH_ROWS):
-            columns = [_contiguous(table.column(at).slice(first, BATCH_ROWS)) for at in positions]
+        for first in range(0, len(table), batch_rows):
+            columns = [_contiguous(table.column(at).slice(first, batch_rows)) for at in positions]
             yield Rows(columns, counting_from(first))
 
     sample = [column.to_pylist() for column in table.slice(0, SAMPLE_ROWS).columns]
@@ -117,7 +121,7 @@ def parquet_table(file: BinaryIO) -> Table:
         with _as_damage():
             for batch in parquet.iter_batches(step, columns=list(set(names)), use_threads=False):
                 batch.validate(full=True)
-                yield Rows([batch.column(name) for name in names], counting_from(done))
+                yield Rows([_contiguous(batch[name]) for name in names], counting_from(done))
                 done += len(batch)
 
     return table._replace(read=read)

@@ -4,6 +4,11 @@ import numpy as np
 
 from ritz.storage.jit import kernel
 from ritz.storage.sources import Array
+from ritz.tasks.kernels.elementwise import add_product, exceeds
+from ritz.tasks.kernels.vectors import load, store
+
+_WIDTH = 16
+_LANES = (np.float32(0),) * _WIDTH
 
 
 @kernel
@@ -13,6 +18,7 @@ def keep_best(
     offsets: Array,
     wanted: tuple[Array, Array, Array],
     index: tuple[Array, Array, Array, Array, Array],
+    barred: tuple[Array, Array],
     first: int,
     best_scores: Array,
     best: Array,
@@ -22,16 +28,23 @@ def keep_best(
     A score is products[query, candidate]·scale + offset (just the offset if `products` is empty),
     plus weight·impact for each word that the query wants and the candidate has. `wanted` is the
     queries' (starts, words, weights). `index` is the block's (sorted words, their runs, starts,
-    rows, impacts).
+    rows, impacts). `barred` is the queries' (starts, candidates) that they must not get, or empty.
     """
     query_starts, query_words, query_weights = wanted
     words, runs, starts, rows, impacts = index
     scores = np.empty(len(offsets), np.float32)
+    whole = len(scores) - len(scores) % _WIDTH
     for query in range(len(best)):
         if len(products):
-            own = products[query]
-            for row in range(len(scores)):
-                scores[row] = own[row] * scales[row] + offsets[row]
+            for row in range(0, whole, _WIDTH):
+                own = load(products, query * len(scores) + row, _LANES)
+                store(
+                    scores,
+                    row,
+                    add_product(load(offsets, row, _LANES), own, load(scales, row, _LANES)),
+                )
+            for row in range(whole, len(scores)):
+                scores[row] = products[query, row] * scales[row] + offsets[row]
         else:
             for row in range(len(scores)):
                 scores[row] = offsets[row]
@@ -49,11 +62,20 @@ def keep_best(
                 for entry in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
                     scores[rows[entry]] += weight * impacts[entry]
 
+        if len(barred[0]):
+            for entry in range(np.uint64(barred[0][query]), np.uint64(barred[0][query + 1])):
+                place = np.uint64(barred[1][entry] - first)
+                if place < np.uint64(len(scores)):
+                    scores[place] = -np.inf
+
         bar = best_scores[query, 0]
-        for row in range(len(scores)):
-            if scores[row] > bar:
-                _replace_worst(best_scores[query], best[query], scores[row], first + row)
-                bar = best_scores[query, 0]
+        for start in range(0, len(scores), _WIDTH):
+            if start < whole and not exceeds(load(scores, start, _LANES), bar):
+                continue
+            for row in range(start, start + _WIDTH if start < whole else len(scores)):
+                if scores[row] > bar:
+                    _replace_worst(best_scores[query], best[query], scores[row], first + row)
+                    bar = best_scores[query, 0]
 
 
 @kernel

@@ -1,0 +1,56 @@
+"""Items' titles and genres, and the few numbers that the genres come down to."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+import scipy.sparse
+
+from ritz.storage.bundles import Bundle
+from ritz.storage.errors import InputError
+from ritz.storage.ids import Ids
+from ritz.storage.plain import Strings
+from ritz.storage.readers.catalogs import read_catalog
+from ritz.storage.sources import Array
+
+_CONCEPTS = 20
+
+
+def make_catalog(source: Any, encoding: str | None) -> Bundle:
+    """Of an item's rows, the last counts."""
+    listed = read_catalog(source, encoding)
+    ids, numbers = Ids().extended(listed.ids)
+    last = np.zeros(len(ids), np.intp)
+    np.maximum.at(last, numbers, np.arange(len(numbers)))
+    titles, genres = listed.titles.take(last), listed.genres.take(last)
+    texts = {"titles": Strings.from_arrow(titles), "genres": Strings.from_arrow(genres)}
+    return Bundle.of(None, ids=ids.to_stored(), traits=_concepts(genres), **texts)
+
+
+def traits_of(catalog: Bundle | None, items: Any, required: bool = False) -> Array:
+    """Zeros for an item that is not listed."""
+    if catalog is None:
+        return np.zeros((len(items), 0), np.float32)
+    rows = Ids.from_stored(catalog["ids"]).find(items)
+    if required and rows.max() < 0:
+        raise InputError(
+            f"`items` lists none of the rated items, such as {items[0].as_py()!r}; check its ids"
+        )
+    traits: Array = catalog["traits"][rows] * (rows[:, None] >= 0)
+    return traits
+
+
+def _concepts(genres: Any) -> Array:
+    """The items' coordinates in the singular space of the items x genres matrix."""
+    lists = pc.split_pattern(genres, "|")
+    named = pc.not_equal(lists.flatten(), "")
+    if not pc.any(named).as_py():
+        return np.zeros((len(genres), 0), np.float32)
+    names, columns = Ids().extended(lists.flatten().filter(named))
+    rows = pc.list_parent_indices(lists).filter(named).to_numpy()
+    ones = np.ones(len(rows), np.float32)
+    matrix = scipy.sparse.csr_array((ones, (rows, columns)), (len(genres), len(names)))
+    from ritz.pipeline.svd import svd
+
+    u, s, _ = svd(matrix, min(_CONCEPTS, *matrix.shape), tol=1e-2)
+    return np.asarray(u * s, np.float32)

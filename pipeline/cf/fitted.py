@@ -1,0 +1,236 @@
+"""A fitted recommender's arrays, in memory or in a store. See docs/ratings.md for the format."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from ritz.pipeline.cf.settings import Settings
+from ritz.storage.bundles import Bundle, place_bundles
+from ritz.storage.folders import Folder
+from ritz.storage.ids import Ids
+from ritz.storage.parts import parts_of
+from ritz.storage.ratings import Rows, Shard
+from ritz.storage.sources import Array
+from ritz.storage.store import ROOT, Store
+from ritz.tasks.cache import Cache
+from ritz.tasks.cf.picks import WIDTH, Picks
+from ritz.tasks.cf.solving import Prior
+from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, aligned
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What fitting found, as plain values."""
+
+    bounds: list[float]
+    priors: list[list[float]]
+    """For users and for items: the ridge, its power and the confidence."""
+    history: list[dict[str, Any]]
+    report: dict[str, Any]
+    drift: list[float] = field(default_factory=list)
+    """The weight of each time scale. Empty if time does not help."""
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Users whose ratings and vectors are kept together."""
+
+    ratings: Shard
+    vectors: Bundle
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    settings: Settings
+    layout: Layout
+    facts: Facts
+    groups: list[Group]
+    """Of consecutive users, as they were at fitting."""
+    recent: Group | None
+    """The users who have rated since, with their whole histories. It overrides `groups`."""
+    bundles: dict[str, Bundle]
+    """"users", "items", "priors"; "catalog" if there is one; and "changes" beside `recent`."""
+    cache: Cache
+
+    @classmethod
+    def open(cls, store: Store, cache: Cache) -> Self:
+        header = store.header
+        found = {name: Bundle(name, {}, part) for name, part in parts_of(store).items()}
+
+        def group(start: int, stop: int, size: int, ratings: str, vectors: str) -> Group:
+            return Group(
+                Shard(start, stop, size, header["shape"][1], found[ratings]), found[vectors]
+            )
+
+        try:
+            return cls(
+                Settings(**header["settings"]),
+                Layout(**header["layout"]),
+                Facts(**header["facts"]),
+                [group(*listed) for listed in header["groups"]],
+                header["recent"] and group(*header["recent"]),
+                {role: found[name] for role, name in header["parts"].items()},
+                cache,
+            )
+        except (KeyError, TypeError):
+            raise store.damaged(ROOT, "does not describe a recommender") from None
+
+    def write(self, staging: Folder, target: Folder) -> None:
+        from ritz.storage.writing import seal
+
+        def listed(group: Group) -> list[Any]:
+            shard = group.ratings
+            return [shard.start, shard.stop, shard.size, shard.bundle.name, group.vectors.name]
+
+        own = [bundle for group in self._groups for bundle in (group.ratings.bundle, group.vectors)]
+        checksums = place_bundles([*own, *self.bundles.values()], staging, target)
+        fields = {
+            "shape": [len(self.users), len(self.items)],
+            "ratings": int(self.item_counts.sum()),
+            "groups": [listed(group) for group in self.groups],
+            "recent": self.recent and listed(self.recent),
+            "parts": {role: bundle.name for role, bundle in self.bundles.items()},
+        }
+        plain = {name: asdict(getattr(self, name)) for name in ("settings", "layout", "facts")}
+        seal(staging, "recommender", fields | plain, checksums)
+
+    def with_facts(self, **facts: Any) -> Self:
+        return replace(self, facts=replace(self.facts, **facts))
+
+    @cached_property
+    def users(self) -> Ids:
+        users = Ids.from_stored(self.bundles["users"]["ids"])
+        if self.recent is None:
+            return users
+        return users.followed_by(Ids.from_stored(self.bundles["changes"]["new_users"]))
+
+    @cached_property
+    def items(self) -> Ids:
+        return Ids.from_stored(self.bundles["items"]["ids"])
+
+    @cached_property
+    def recent_users(self) -> Array:
+        """Their numbers, ascending."""
+        if self.recent is None:
+            return np.empty(0, np.int32)
+        return self._checked(self.bundles["changes"], "users", self.recent.ratings.stop)
+
+    @cached_property
+    def user_counts(self) -> Array:
+        counts = self._checked(self.bundles["users"], "counts", self.groups[-1].ratings.stop)
+        counts = np.pad(counts, (0, len(self.users) - len(counts)))
+        if self.recent:
+            counts[self.recent_users] = self.rows_in(self.recent).counts
+        return counts
+
+    @cached_property
+    def item_counts(self) -> Array:
+        bundle = self.bundles["changes" if self.recent else "items"]
+        return self._checked(bundle, "counts", len(self.items))
+
+    @cached_property
+    def strangers(self) -> Array:
+        """The vectors of an unknown user and of an unknown item."""
+        return aligned(self._checked(self.bundles["priors"], "strangers", 2, self.layout.width))
+
+    @cached_property
+    def item_vectors(self) -> Array:
+        """With an unknown item's at the end."""
+        shape = len(self.items), self.layout.width
+        vectors = self._checked(self.bundles["items"], "vectors", *shape)
+        return aligned(np.vstack([vectors, self.strangers[ITEMS]]))
+
+    @cached_property
+    def picks(self) -> Picks | None:
+        bundle, count = self.bundles["items"], len(self.items)
+        if "inputs" not in bundle:
+            return None
+        shapes = zip(Picks._fields, ((count, WIDTH), (count,), (WIDTH,)), strict=True)
+        inputs, *rest = (self._checked(bundle, name, *shape) for name, shape in shapes)
+        return Picks(aligned(inputs), *rest)
+
+    def prior(self, side: int) -> Prior:
+        bundle, name = self.bundles["priors"], ("user", "item")[side]
+        precision = self._checked(bundle, f"{name}_precision", *[self.layout.width] * 2)
+        return Prior(precision, bundle[f"{name}_pulls"], *self.facts.priors[side])
+
+    def known(self, side: int, numbers: Array) -> Array:
+        """The numbers, with -1 also for those who have no ratings."""
+        counts = self.item_counts if side else self.user_counts
+        return np.where(counts[numbers] > 0, numbers, -1)
+
+    def catalog_column(self, name: str) -> Any:
+        """The items' "titles" or "genres" in Arrow, with nulls for the unlisted; or None."""
+        if "catalog" not in self.bundles:
+            return None
+        rows = self._catalog_rows
+        return self.bundles["catalog"][name].to_arrow().take(pa.array(rows, mask=rows < 0))
+
+    def by_group(self, users: Array) -> Iterator[tuple[Group | None, Array, Array]]:
+        """Each group among `users`, its places there, and its own rows. None has the unknown."""
+        firsts = np.array([group.ratings.start for group in self.groups])
+        homes = (firsts.searchsorted(users, "right") - 1).astype(np.int16)
+        rows = users - firsts[homes]
+        if self.recent:
+            places = self.recent_users.searchsorted(users).clip(max=len(self.recent_users) - 1)
+            changed = self.recent_users[places] == users
+            homes[changed], rows[changed] = len(self.groups), places[changed]
+        order = homes.argsort(kind="stable")
+        edges = homes[order].searchsorted(np.arange(-1, len(self._groups) + 1))
+        for group, first, last in zip([None, *self._groups], edges, edges[1:], strict=False):
+            if first < last:
+                places = order[first:last]
+                yield group, places, rows[places] if group else np.zeros(len(places), np.intp)
+
+    def rows_in(self, group: Group | None) -> Rows:
+        if group is None:
+            return Rows.empty(1)
+        if group.ratings.bundle.part is None:
+            return group.ratings.load(timed=True)
+        arrays = self.cache.get(
+            group.ratings.bundle.name,
+            lambda: tuple(array for array in group.ratings.load(timed=True) if array is not None),
+        )
+        return Rows(*arrays)
+
+    def vectors_in(self, group: Group | None) -> Array:
+        if group is None:
+            return self.strangers[USERS:ITEMS]
+        shape = group.ratings.stop - group.ratings.start, self.layout.width
+        return self.cache.get(
+            group.vectors.name, lambda: self._checked(group.vectors, "vectors", *shape)
+        )
+
+    def user_vectors(self, users: Array) -> Array:
+        vectors = self.layout.blank(USERS, len(users))
+        for group, places, rows in self.by_group(users):
+            vectors[places] = self.vectors_in(group)[rows]
+        return vectors
+
+    def histories(self, users: Array) -> Rows:
+        found = list(self.by_group(users))
+        rows = Rows.stacked([self.rows_in(group).take(own) for group, _, own in found])
+        return rows.take(np.concatenate([places for _, places, _ in found]).argsort())
+
+    def everyone(self) -> Iterator[tuple[Array, Rows, Array]]:
+        """All users' numbers, histories and vectors, a group at a time."""
+        for group, users, own in self.by_group(np.arange(len(self.users))):
+            yield users, self.rows_in(group).take(own), self.vectors_in(group)[own]
+
+    @property
+    def _groups(self) -> list[Group]:
+        return [*self.groups, self.recent] if self.recent else self.groups
+
+    @cached_property
+    def _catalog_rows(self) -> Array:
+        return Ids.from_stored(self.bundles["catalog"]["ids"]).find(self.items.arrow)
+
+    @staticmethod
+    def _checked(bundle: Bundle, name: str, *shape: int) -> Array:
+        array: Array = bundle[name]
+        bundle.require(array.shape == shape and (len(shape) == 1 or array.dtype == SINGLE), name)
+        return array

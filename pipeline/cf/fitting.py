@@ -1,0 +1,235 @@
+"""From a source of ratings to a fitted model."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from crc32c import crc32c
+
+from ritz.pipeline.cf.baselines import Baseline
+from ritz.pipeline.cf.catalog import traits_of
+from ritz.pipeline.cf.fitted import Facts, Fitted, Group
+from ritz.pipeline.cf.settings import BASELINES, Settings
+from ritz.pipeline.session import Session
+from ritz.storage.bundles import Bundle
+from ritz.storage.chunks import bytes_of
+from ritz.storage.errors import ConvergenceError, InputError, MemoryBudgetError
+from ritz.storage.ingest import Resources
+from ritz.storage.parts import Workshop
+from ritz.storage.ratings import Ratings, Rows
+from ritz.storage.scratch import Scratch
+from ritz.storage.sharding import Numbered, transposed
+from ritz.storage.sources import Array
+from ritz.tasks.cache import Cache
+from ritz.tasks.cf.alternating import Als, Gibbs
+from ritz.tasks.cf.completion import SoftImpute
+from ritz.tasks.cf.descent import Batch, Sgd, Stagewise
+from ritz.tasks.cf.drift import fit_drift
+from ritz.tasks.cf.picks import Picks, fit_picks, user_features
+from ritz.tasks.cf.relatedness import Relatedness
+from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer
+from ritz.tasks.cf.training import train
+from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, pair_estimates
+from ritz.tasks.kernels.descent import KNOTS
+from ritz.tasks.memory import LIBRARY_BYTES, format_bytes
+from ritz.tasks.team import Team
+from ritz.tasks.threads import single_threaded_blas
+
+_TRAINERS: dict[str, Callable[[Problem], Trainer]] = {
+    "gibbs": Gibbs,
+    "als": Als,
+    "sgd": Sgd,
+    "stagewise": Stagewise,
+    "batch": Batch,
+    "neighbours": Als,  # With no factors, it gives the biases that the neighbours correct.
+}
+_COPIES = {"sgd": 1, "stagewise": 1, "als": 2, "gibbs": 5}
+"""How many times over a method holds all the vectors. The rest need 10."""
+
+_WATCHED = 20_000
+
+
+@dataclass
+class Fit:
+    session: Session
+    data: Numbered
+    settings: Settings
+    catalog: Bundle | None
+    warm: Fitted | None = None
+    watched: Rows | None = None
+    """Held-out ratings, whose error is reported at each epoch. Training never sees them."""
+
+    def run(self) -> Fitted:
+        started, session, ratings = time.perf_counter(), self.session, self.data.ratings
+        folders = [ratings.workshop.folder] if ratings.workshop else []
+        with (
+            session.team_over(folders) as team,
+            self._transposer() as by_item,
+            single_threaded_blas(),
+        ):
+            team.site.set_aside(self._needed_bytes())
+            picks = None if self.settings.implicit else fit_picks(team, ratings, self.settings.seed)
+            trainer = self._trainer(self._problem(team, picks, by_item))
+            identity = self._identity(trainer)
+            with Scratch(session.root, identity) as scratch:
+                history, resumed_after = train(trainer, scratch, identity, self._watch)
+            report = {
+                "method": self.settings.method,
+                "k": self.layout.k,
+                "users": int(np.count_nonzero(ratings.counts)),
+                "items": int(np.count_nonzero(ratings.column_counts)),
+                "ratings": ratings.size,
+                "repeats": self.data.repeats,
+                "epochs": len(history),
+                "resumed_after": resumed_after,
+                "workers": session.workers.count if session.workers else 0,
+            }
+            fitted = self._assemble(trainer, picks, history)
+        return fitted.with_facts(report=report | {"seconds": time.perf_counter() - started})
+
+    @cached_property
+    def layout(self) -> Layout:
+        settings, ratings = self.settings, self.data.ratings
+        if settings.implicit:
+            return Layout(settings.factors, biased=False)
+        scale = ratings.deviation if ratings.deviation > 1e-30 else 1.0
+        knots = KNOTS * (settings.profile == "response")
+        return Layout(settings.factors, ratings.mean * settings.center, scale, knots=knots)
+
+    def _needed_bytes(self) -> int:
+        ratings, method = self.data.ratings, self.settings.method
+        row = self.layout.width * SINGLE.itemsize
+        needed = sum(ratings.shape) * (
+            row * _COPIES.get(method, 10) + 50 + 250 * (method == "gibbs")
+        )
+        needed += ratings.shape[1] * (3 * row + 1000) + (
+            0 if ratings.workshop else 28 * ratings.size
+        )
+        if needed > 0.8 * self.session.capacity:
+            raise MemoryBudgetError(
+                f"{ratings.shape[0]:,} users and {ratings.shape[1]:,} items with k={self.layout.k} "
+                f"need {format_bytes(needed / 0.8 + LIBRARY_BYTES)} by the method {method}; raise "
+                "`memory` or lower k. The method sgd needs least"
+            )
+        return needed
+
+    @contextmanager
+    def _transposer(self) -> Iterator[Callable[[], Ratings]]:
+        session, ratings = self.session, self.data.ratings
+        with Scratch(session.root) as scratch:
+            workshop = ratings.workshop and Workshop(session.root)
+            resources = Resources(session.capacity // 2, session.threads, scratch)
+            try:
+                yield lambda: transposed(replace(ratings, workshop=workshop), resources)
+            finally:
+                if workshop:
+                    workshop.close()
+
+    def _problem(self, team: Team, picks: Picks | None, by_item: Callable[[], Ratings]) -> Problem:
+        settings, ratings = self.settings, self.data.ratings
+        traits = traits_of(self.catalog, self.data.items.arrow, required=True)
+        features = None
+        if picks and settings.method == "gibbs":
+            item_features = picks.item_features(slice(None), ratings.column_counts, traits)
+            features = user_features(team, ratings, picks), item_features
+        if settings.relatedness and not traits.any():
+            raise InputError(
+                "`relatedness` needs genres; give a table of them with items= or --items"
+            )
+        relatedness = Relatedness(traits, settings.relatedness) if settings.relatedness else None
+        numbers = (
+            settings.seed,
+            settings.epochs,
+            settings.penalty,
+            settings.step,
+            settings.confidence,
+        )
+        return Problem(
+            team, ratings, by_item, self.layout, *numbers, features, relatedness, self._start()
+        )
+
+    def _start(self) -> Any:
+        warm, layout = self.warm, self.layout
+        if warm is None or self.settings.method in BASELINES:
+            return None
+        same = replace(warm.layout, mean=layout.mean, scale=layout.scale) == layout
+        if not same or warm.settings.method != self.settings.method:
+            raise InputError(
+                f"`warm_start` has the method {warm.settings.method}, k={warm.layout.k}, implicit="
+                f"{warm.settings.implicit} and profile={warm.settings.profile}; use the same"
+            )
+        items = layout.blank(ITEMS, len(self.data.items))
+        items[:] = warm.item_vectors[warm.items.find(self.data.items.arrow)]
+        users = warm.user_vectors(warm.users.find(self.data.users.arrow))
+        return [users, items], (warm.prior(USERS), warm.prior(ITEMS))
+
+    def _trainer(self, problem: Problem) -> Trainer:
+        method, session = self.settings.method, self.session
+        if method in _TRAINERS:
+            return _TRAINERS[method](problem)
+        if method == "soft-impute":
+            return SoftImpute(problem, self.settings.center)
+        resources = {"memory": session.asked, "scratch": session.root and session.root.url}
+        return Baseline(problem, method != "svd-zeros", resources)
+
+    def _identity(self, trainer: Trainer) -> str:
+        """Stands for the data, the settings and the starting point."""
+        given = trainer.state["items"], traits_of(self.catalog, self.data.items.arrow)
+        facts = self.data.ratings.digest, self.settings, [crc32c(bytes_of(x)) for x in given]
+        return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()
+
+    @cached_property
+    def _sample(self) -> tuple[Array, Array, Array]:
+        assert self.watched
+        step = len(self.watched.values) // _WATCHED + 1
+        users, items, values = (x[::step].copy() for x in (self.watched.owners, *self.watched[1:3]))
+        return users, items, self.layout.standardized(values)
+
+    def _watch(self, trainer: Trainer) -> Figures:
+        if self.watched is None or trainer.resident or self.settings.implicit:
+            return {}
+        users, items, targets = self._sample
+        estimates = pair_estimates(trainer.state["users"][users], trainer.state["items"], items)
+        return {"validation_rmse": float(np.mean((estimates - targets) ** 2) ** 0.5)}
+
+    def _assemble(self, trainer: Trainer, picks: Picks | None, history: list[Any]) -> Fitted:
+        ratings, layout, priors = self.data.ratings, self.layout, trainer.priors()
+        users, items = (trainer.state[name] for name in SIDES)
+        if not np.isfinite(users.sum() + items.sum()):
+            raise ConvergenceError("training gave numbers that are not finite; raise `penalty`")
+        counts = ratings.counts, ratings.column_counts
+        strangers = np.vstack(list(map(self._stranger, (USERS, ITEMS), (users, items), counts)))
+        users[counts[USERS] == 0], items[counts[ITEMS] == 0] = strangers
+        arrays = {"strangers": strangers}
+        for name, prior in zip(("user", "item"), priors, strict=True):
+            arrays |= {
+                f"{name}_precision": prior.precision.astype(SINGLE),
+                f"{name}_pulls": prior.pulls,
+            }
+        own = {"vectors": items, "counts": counts[ITEMS]} | (picks._asdict() if picks else {})
+        bundles = {
+            "users": Bundle.of(ids=self.data.users.to_stored(), counts=counts[USERS]),
+            "items": Bundle.of(ids=self.data.items.to_stored(), **own),
+            "priors": Bundle.of(None, **arrays),
+        } | ({"catalog": self.catalog} if self.catalog else {})
+        groups = [Group(s, Bundle.of(vectors=users[s.start : s.stop])) for s in ratings.shards]
+        drifts = ratings.timed and layout.biased and self.settings.method not in BASELINES
+        drift = fit_drift(ratings, layout, users, items) if drifts else []
+        facts = Facts(
+            list(ratings.bounds), [list(prior[2:]) for prior in priors], history, {}, drift
+        )
+        cache = Cache(self.session.capacity // 8)
+        return Fitted(self.settings, layout, facts, groups, None, bundles, cache)
+
+    def _stranger(self, side: int, vectors: Array, counts: Array) -> Array:
+        """Someone unknown is most like those with fewest ratings, if there are enough to tell."""
+        stranger, free = self.layout.blank(side, 1), self.layout.free(side)
+        rated = np.flatnonzero(counts)
+        rare = rated[counts[rated] <= np.quantile(counts[rated], 0.1)][:_WATCHED]
+        stranger[0, free] = vectors[rare][:, free].sum(0, float) / (len(rare) + 20)
+        return stranger

@@ -1,0 +1,94 @@
+"""Adding ratings to a model without training it again. Those who gave none do not change."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ritz.pipeline.cf.catalog import traits_of
+from ritz.pipeline.cf.fitted import Fitted, Group
+from ritz.pipeline.cf.loading import report_repeats
+from ritz.storage.bundles import Bundle
+from ritz.storage.ids import Ids
+from ritz.storage.ratings import Rows, Shard, offsets
+from ritz.storage.sharding import Numbered
+from ritz.storage.sources import Array
+from ritz.tasks.cf.picks import Picks
+from ritz.tasks.cf.solving import solve
+from ritz.tasks.cf.vectors import ITEMS, USERS, aligned
+
+
+def fold_in(fitted: Fitted, new: Numbered) -> Fitted:
+    given = Rows.stacked([rows for _, rows in new.ratings.loaded(timed=True)])
+    users, width = np.flatnonzero(given.counts).astype(np.int32), len(new.items)
+    before = fitted.histories(np.where(users < len(fitted.users), users, -1))
+    joined = _side_by_side(before, given.take(users))
+    histories = joined.without_repeats(width, summed=fitted.settings.implicit)
+    report_repeats(len(joined.values) - len(histories.values), fitted.settings.implicit)
+    counts = np.pad(fitted.item_counts, (0, width - len(fitted.items)))
+    unrated = counts == 0
+    counts += np.bincount(histories.columns, minlength=width) - np.bincount(
+        before.columns, minlength=width
+    )
+
+    vectors, items = _solved(fitted, histories, np.flatnonzero(unrated & (counts > 0)), new.items)
+    earlier = np.flatnonzero(~np.isin(fitted.recent_users, users))
+    if len(earlier):
+        users = np.append(fitted.recent_users[earlier], users)
+        order = users.argsort()
+        histories = Rows.stacked([fitted.rows_in(fitted.recent).take(earlier), histories]).take(
+            order
+        )
+        vectors = np.vstack([fitted.vectors_in(fitted.recent)[earlier], vectors])[order]
+        users = users[order]
+    new_users = Ids(new.users.arrow[fitted.groups[-1].ratings.stop :]).to_stored()
+    changes = Bundle.of(users=users, new_users=new_users, counts=counts)
+    recent = Group(Shard.of(0, histories, width, None), Bundle.of(vectors=vectors))
+    fitted.cache.clear()
+    return replace(
+        fitted, recent=recent, bundles=fitted.bundles | {"items": items, "changes": changes}
+    )
+
+
+def _side_by_side(first: Rows, second: Rows) -> Rows:
+    order = np.arange(2 * first.height).reshape(2, -1).T.ravel()
+    rows = Rows.stacked([first, second]).take(order)
+    return rows._replace(starts=rows.starts[::2].copy())
+
+
+def _solved(fitted: Fitted, histories: Rows, fresh: Array, ids: Ids) -> tuple[Array, Bundle]:
+    """The users' vectors, and the items' bundle with those of the `fresh` items."""
+    layout, picks = fitted.layout, fitted.picks
+    known = len(fitted.items)
+    items = aligned(fitted.item_vectors[np.arange(len(ids)).clip(max=known)])
+    is_fresh = np.isin(histories.columns, fresh)
+    familiar = histories.where(~is_fresh)
+    features = picks.user_features(familiar) if picks else None
+    users = solve(familiar, USERS, items, layout, fitted.prior(USERS), features)
+    if not len(fresh):
+        return users, fitted.bundles["items"]
+
+    raters, item_features = _transposed(histories.where(is_fresh), fresh), None
+    if picks:
+        picks = _with_items(picks, fresh, len(ids), raters, familiar)
+        traits = traits_of(fitted.bundles.get("catalog"), ids.arrow.take(fresh))
+        item_features = picks.item_features(fresh, raters.counts, traits)
+    prior = fitted.prior(ITEMS)
+    items[fresh] = solve(raters, ITEMS, users, layout, prior, item_features)
+    users = solve(histories, USERS, items, layout, fitted.prior(USERS), features)
+    own = {"vectors": items} | (picks._asdict() if picks else {})
+    return users, Bundle.of(None, ids=ids.to_stored(), **own)
+
+
+def _transposed(rows: Rows, columns: Array) -> Rows:
+    """A row for each of `columns`, which ascend and are all that `rows` has."""
+    order = rows.columns.argsort(kind="stable")
+    counts = np.bincount(columns.searchsorted(rows.columns), minlength=len(columns))
+    return Rows(offsets(counts), rows.owners[order], rows.values[order])
+
+
+def _with_items(picks: Picks, fresh: Array, count: int, raters: Rows, histories: Rows) -> Picks:
+    more = count - len(picks.inputs)
+    inputs = aligned(np.pad(picks.inputs, ((0, more), (0, 0))))
+    scales = np.pad(picks.scales, (0, more), constant_values=1)
+    inputs[fresh], scales[fresh] = picks.fold_items(raters, histories)
+    return Picks(inputs, scales, picks.strengths)

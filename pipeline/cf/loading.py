@@ -1,0 +1,59 @@
+"""Reading a source of ratings into shards."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ritz.pipeline.cf.sources import batches_of
+from ritz.pipeline.session import Session
+from ritz.storage.errors import InputError
+from ritz.storage.ids import Ids
+from ritz.storage.ingest import Resources
+from ritz.storage.parts import Workshop
+from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.scratch import Scratch
+from ritz.storage.sharding import Numbered, shard_ratings
+from ritz.tasks.memory import return_freed_memory
+
+logger = logging.getLogger("ritz")
+
+
+def load(
+    session: Session,
+    source: Any,
+    reading: Reading,
+    implicit: bool,
+    known: tuple[Ids, Ids] | None = None,
+) -> Numbered:
+    """Ratings stay in memory if they are few enough, and no worker must read them."""
+
+    def place(size: int) -> Workshop | None:
+        spills = session.workers or size > session.capacity // 6
+        return Workshop(session.root) if spills and not known else None
+
+    # A matrix's rows and columns keep their numbers.
+    shape = source.shape if hasattr(source, "nnz") and not hasattr(source, "row_labels") else (0, 0)
+    users, items = known or (Ids(pa.array(np.arange(side))) for side in shape)
+    with Scratch(session.root) as scratch:
+        resources = Resources(session.capacity, session.threads, scratch)
+        data = shard_ratings(
+            batches_of(source, reading), (users, items), implicit, resources, place
+        )
+    if implicit and data.ratings.bounds[0] < 0:
+        raise InputError(
+            f"implicit feedback is counts, but one of them is {data.ratings.bounds[0]:g}; "
+            "leave out the negative ones, or use implicit=False"
+        )
+    report_repeats(data.repeats, implicit)
+    if data.ratings.workshop:
+        pa.default_memory_pool().release_unused()
+        return_freed_memory()
+    return data
+
+
+def report_repeats(count: int, summed: bool) -> None:
+    if count:
+        rule = "they are summed" if summed else "the latest of each pair counts"
+        logger.warning("%s of the ratings repeat a user and item; %s.", f"{count:,}", rule)

@@ -1,0 +1,249 @@
+"""`ritz.Recommender`: fitting a model of ratings, adding to it and saving it."""
+
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, Self
+
+from ritz.pipeline.cf.evaluation import Pairs, check_holdout, evaluate, hold_out
+from ritz.pipeline.cf.fitted import Fitted
+from ritz.pipeline.cf.queries import Queryable
+from ritz.pipeline.cf.scoring import Scorer
+from ritz.pipeline.cf.settings import Settings
+from ritz.storage.commit import committing
+from ritz.storage.errors import InputError, StoreError
+from ritz.storage.folders import Folder, Location, folder_at
+from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.store import Store, find_root, open_store, read_header
+from ritz.tasks.cache import Cache
+from ritz.tasks.memory import capacity_within, default_budget, parse_budget
+
+
+class Recommender(Queryable):
+    """Collaborative filtering: predicted ratings, recommendations and similar items.
+
+    k: the number of factors. By default 30, 62 for "sgd", and 64 for implicit feedback.
+    method: "gibbs" learns its own regularization. docs/ratings.md has the others.
+    implicit: the ratings are counts of clicks or plays, and may be left out.
+    epochs: passes over the ratings. "sgd" stops sooner if more would not help.
+    penalty, step, confidence, relatedness, profile, center: for some methods only.
+    clip: keep predictions within the range of the ratings.
+    seed, memory, scratch: as in `ritz.svd`.
+    """
+
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        method: str | None = None,
+        implicit: bool = False,
+        epochs: int | None = None,
+        penalty: float | None = None,
+        step: float | None = None,
+        confidence: float | None = None,
+        relatedness: float | None = None,
+        profile: str | None = None,
+        center: bool = True,
+        clip: bool = True,
+        seed: int = 0,
+        memory: int | str | None = None,
+        scratch: Location | None = None,
+    ) -> None:
+        self._method_is_open = method is None and not implicit
+        method = method or ("als" if implicit else "gibbs")
+        numbers = epochs, penalty, step, confidence, relatedness
+        self.settings = Settings(k, method, implicit, *numbers, profile, center, clip, seed)
+        self.memory, self.scratch = parse_budget(memory), scratch
+        self._ready: Scorer | None = None
+        self._homes: dict[Folder, int] = {}
+        """The stores that this model came from or was saved to, with their headers' checksums."""
+
+    def __repr__(self) -> str:
+        about = f"{self.settings.method}, k={self.settings.factors}"
+        if self._ready is None:
+            return f"<ritz Recommender, {about}, not fitted>"
+        users, items = len(self._fitted.users), len(self._fitted.items)
+        return f"<ritz Recommender of {users:,} users and {items:,} items, {about}>"
+
+    @classmethod
+    def open(
+        cls, store: Store, memory: int | str | None = None, scratch: Location | None = None
+    ) -> Self:
+        model = cls(memory=memory, scratch=scratch)
+        model._read(store)
+        return model
+
+    @staticmethod
+    def describe(store: Store) -> dict[str, Any]:
+        header = store.header
+        report, settings = header["facts"]["report"], header["settings"]
+        facts = {"ratings": header["ratings"]} | {
+            name: report[name] for name in ("k", "epochs", "repeats", "seconds")
+        }
+        measured = {
+            name: report["holdout"][name]
+            for name in ("rmse", "mae", "recall", "ndcg")
+            if "holdout" in report
+        }
+        return (
+            dict(settings) | facts | {f"holdout_{name}": value for name, value in measured.items()}
+        )
+
+    @classmethod
+    def arrays(cls, stored: "Store | Recommender") -> dict[str, Any]:
+        model = cls.open(stored) if isinstance(stored, Store) else stored
+        names = [
+            f"{side}_{name}"
+            for side in ("user", "item")
+            for name in ("factors", "biases", "counts")
+        ]
+        labels = {
+            "users": model.users.tolist(),
+            "items": model.items.tolist(),
+            "mean": [model.mean],
+        }
+        titles = model.titles and [title or "" for title in model.titles]
+        return labels | {name: getattr(model, name) for name in names} | {"titles": titles}
+
+    def fit(
+        self,
+        ratings: Any,
+        *,
+        items: Any = None,
+        holdout: Any = None,
+        split: str = "random",
+        refit: bool = True,
+        warm_start: "Recommender | Location | None" = None,
+        out: Location | None = None,
+        overwrite: bool = False,
+        **reading: Any,
+    ) -> Self:
+        """Fit to a path, a DataFrame of user, item, rating[, time], or a sparse matrix.
+
+        items: a table of item, title and genres, or a dict of item -> title.
+        holdout: a share of the ratings, or a file of pairs, to measure on: see `report`. The model
+            is then fitted again on everything, unless `refit` is False.
+        split: hold out a "random" share, or the latest by "time".
+        warm_start: a model to go on from. It lends its method, k and titles unless others are set.
+        out: save the model there, which is checked before the work begins.
+        reading: user, item, rating and time name the columns; also time_format and encoding.
+        """
+        from ritz.pipeline.cf.catalog import make_catalog
+        from ritz.pipeline.cf.fitting import Fit
+        from ritz.pipeline.cf.loading import load
+        from ritz.pipeline.session import Session
+
+        started, target = time.perf_counter(), None if out is None else folder_at(out)
+        holdout = 0.1 if holdout is None and split == "time" else holdout
+        check_holdout(holdout, split)
+        warm = self._warm(warm_start, holdout)
+        settings = self._settings_after(warm)
+        options = Reading(**reading, rated=not settings.implicit)
+        with (
+            committing(target, overwrite) if target else nullcontext() as staging,
+            Session(self.memory, self.scratch, target) as session,
+        ):
+            catalog = warm.bundles.get("catalog") if warm else None
+            catalog = catalog if items is None else make_catalog(items, options.encoding)
+            data = load(session, ratings, options, settings.implicit)
+            job, facts, measured = Fit(session, data, settings, catalog, warm), {}, {}
+            if holdout is not None:
+                kept, test = hold_out(data, holdout, split, settings.seed)
+                fitted = replace(job, data=kept, watched=test).run()
+                measured = {"holdout": {"split": split} | evaluate(Scorer(fitted), Pairs.of(test))}
+                facts = {"history": fitted.facts.history}
+            if holdout is None or refit:
+                fitted = None  # type: ignore[assignment]  # Its memory is needed.
+                fitted = job.run()
+            report = fitted.facts.report | measured | {"seconds": time.perf_counter() - started}
+            fitted = fitted.with_facts(**facts, report=report)
+            if target and staging:
+                fitted.write(staging, target.resolved())
+        if target:
+            self._read(open_store(target.url))
+        else:
+            self.settings, self._ready, self._homes = settings, Scorer(fitted), {}
+        return self
+
+    def add(self, ratings: Any, **reading: Any) -> Self:
+        """Fold in new ratings, users and items. Only those users, and new items, are solved for."""
+        from ritz.pipeline.cf.folding import fold_in
+        from ritz.pipeline.cf.loading import load
+        from ritz.pipeline.session import Session
+
+        fitted = self._fitted
+        options = Reading(**reading, rated=not fitted.settings.implicit)
+        with Session(self.memory, self.scratch, None) as session:
+            new = load(
+                session, ratings, options, fitted.settings.implicit, (fitted.users, fitted.items)
+            )
+        self._ready = Scorer(fold_in(fitted, new))
+        return self
+
+    def compare(
+        self,
+        ratings: Any,
+        methods: Sequence[str] | None = None,
+        *,
+        items: Any = None,
+        holdout: Any = 0.1,
+        split: str = "random",
+        **reading: Any,
+    ) -> Any:
+        """A DataFrame of each method's errors, ranking figures and seconds on one holdout.
+
+        This model lends its k, seed, memory and scratch, and does not change.
+        """
+        from ritz.pipeline.cf.comparison import compare
+        from ritz.pipeline.session import Session
+
+        check_holdout(holdout, split)
+        options = Reading(**reading, rated=not self.settings.implicit)
+        with Session(self.memory, self.scratch, None) as session:
+            return compare(session, self.settings, methods, ratings, options, items, holdout, split)
+
+    def save(self, path: Location, overwrite: bool = False) -> None:
+        """Commit the model atomically. To its own store, only what has changed is written."""
+        fitted, target = self._fitted, folder_at(path).resolved()
+        with committing(target, overwrite or target in self._homes) as staging:
+            root = None if overwrite else find_root(target)
+            if root and (read_header(root) or {}).get("checksum") != self._homes.get(target):
+                raise StoreError(
+                    f"{target} has changed since this model was opened or saved; open it again, "
+                    "or pass overwrite=True to discard those changes"
+                )
+            fitted.write(staging, target)
+        self._homes[target] = open_store(target.url).header["checksum"]
+
+    @property
+    def _scorer(self) -> Scorer:
+        if self._ready is None:
+            raise InputError("this model is not fitted; call fit(ratings), or ritz.open(path)")
+        return self._ready
+
+    def _read(self, store: Store) -> None:
+        if store.kind != "recommender":
+            raise InputError(f"{store.folder} is not a recommender; `ritz cf fit` makes one")
+        fitted = Fitted.open(store, Cache(capacity_within(self.memory or default_budget()) // 2))
+        self.settings, self._ready, self._method_is_open = fitted.settings, Scorer(fitted), False
+        self._homes = {store.folder.resolved(): store.header["checksum"]}
+
+    def _warm(self, given: "Recommender | Location | None", holdout: Any) -> Fitted | None:
+        if given is None:
+            return None
+        if holdout is not None:
+            raise InputError(
+                "a warm start has seen the ratings that would be held out; use one or the other"
+            )
+        return (
+            given if isinstance(given, Recommender) else self.open(open_store(given), self.memory)
+        )._fitted
+
+    def _settings_after(self, warm: Fitted | None) -> Settings:
+        own = self.settings
+        if warm and self._method_is_open:
+            return replace(
+                warm.settings, k=own.k or warm.settings.k, epochs=own.epochs, seed=own.seed
+            )
+        return replace(own, k=own.k or warm.settings.k) if warm else own

@@ -1,0 +1,236 @@
+"""What a fitted recommender answers, in the user's own ids."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ritz.pipeline.cf.evaluation import Pairs, evaluate
+from ritz.pipeline.cf.fitted import Fitted
+from ritz.pipeline.cf.scoring import Scorer
+from ritz.pipeline.cf.settings import check_choice
+from ritz.pipeline.cf.sources import as_id_array
+from ritz.pipeline.lsa.settings import check_count
+from ritz.storage.errors import InputError, UnknownIdsWarning
+from ritz.storage.readers.columns import counting_from
+from ritz.storage.readers.frames import cells_of
+from ritz.storage.readers.locations import listed
+from ritz.storage.readers.quantities import Clock
+from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.sources import Array
+from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS
+from ritz.tasks.ranking import Ranking
+
+_NOUNS = ("user", "item")
+_SURE_COUNT = 5
+"""The factors of an item with this many ratings are trusted about half."""
+
+
+class Queryable(ABC):
+    @property
+    @abstractmethod
+    def _scorer(self) -> Scorer: ...
+
+    @property
+    def _fitted(self) -> Fitted:
+        return self._scorer.fitted
+
+    @property
+    def users(self) -> Array:
+        """The ids, in the order of the other arrays. Ids from a text file are text."""
+        return self._fitted.users.values
+
+    @property
+    def items(self) -> Array:
+        return self._fitted.items.values
+
+    @property
+    def user_counts(self) -> Array:
+        return self._fitted.user_counts.copy()
+
+    @property
+    def item_counts(self) -> Array:
+        return self._fitted.item_counts.copy()
+
+    @property
+    def user_factors(self) -> Array:
+        """A rating is `mean` + the two biases + user_factors[u] · item_factors[i]."""
+        return self._columns(USERS, slice(self._fitted.layout.k), 0.5)
+
+    @property
+    def item_factors(self) -> Array:
+        return self._columns(ITEMS, slice(self._fitted.layout.k), 0.5)
+
+    @property
+    def user_biases(self) -> Array:
+        return self._biases(USERS)
+
+    @property
+    def item_biases(self) -> Array:
+        return self._biases(ITEMS)
+
+    @property
+    def mean(self) -> float:
+        return self._fitted.layout.mean
+
+    @property
+    def titles(self) -> list[str | None] | None:
+        return self._texts("titles")
+
+    @property
+    def genres(self) -> list[str | None] | None:
+        """Each item's, with "|" between them."""
+        return self._texts("genres")
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """For each epoch: `epoch`, the training `rmse`, and `validation_rmse` if there is one."""
+        return self._fitted.facts.history
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The method, counts and seconds of the fit, and under "holdout" what that measured."""
+        return self._fitted.facts.report
+
+    def predict(self, users: Any, items: Any, times: Any = None) -> Array:
+        """The rating of each pair. One user, item or time goes with all of the others."""
+        columns = [self._numbers(USERS, users)[1], self._numbers(ITEMS, items)[1]]
+        if times is not None:
+            cells = cells_of(times if hasattr(times, "iloc") else np.atleast_1d(times))
+            columns.append(Clock().seconds(cells, counting_from(0, "time")))
+        try:
+            columns = [column.copy() for column in np.broadcast_arrays(*columns)]
+        except ValueError:
+            counts = zip(map(len, columns), ("users", "items", "times"), strict=False)
+            found = ", ".join(f"{count:,} {noun}" for count, noun in counts)
+            raise InputError(f"there are {found}; give as many of each") from None
+        return self._scorer.predict(*columns)
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        by: str = "relevance",
+        include: Any = None,
+        exclude: Any = None,
+        rated: bool = False,
+    ) -> Any:
+        """A DataFrame of user, item and score: each user's best `n`, or everyone's.
+
+        by: "rating" ranks by the predicted rating, which is then the score. "relevance" also
+            weighs how likely the user is to pick the item. "popularity" ranks by count.
+        include, exclude: consider only these items, or all but these.
+        rated: consider also the items that the user has rated.
+        """
+        check_count("n", n)
+        check_choice("by", by, ("relevance", "rating", "popularity"))
+        fitted = self._fitted
+        if users is None:
+            numbers = np.flatnonzero(fitted.user_counts)
+            ids = fitted.users.arrow.take(numbers)
+        else:
+            ids, numbers = self._numbers(USERS, users)
+        ranking = self._scorer.rank(numbers, n, by, self._allowed(include, exclude), rated)
+        rows, columns = self._found(ranking)
+        if by == "rating" and fitted.layout.biased:
+            columns["score"] = self._scorer.predict(
+                numbers[rows], ranking.candidates[ranking.candidates >= 0]
+            )
+        return _frame({"user": ids.to_numpy(zero_copy_only=False)[rows]} | columns)
+
+    def similar_items(
+        self, item: Any, n: int = 10, *, include: Any = None, exclude: Any = None
+    ) -> Any:
+        """A DataFrame of item and score: a cosine that is discounted for items with few ratings."""
+        check_count("n", n)
+        fitted, ids = self._fitted, as_id_array(item, "item")
+        numbers = fitted.known(ITEMS, fitted.items.find(ids))
+        if len(numbers) != 1 or numbers[0] < 0:
+            raise InputError(f"{item!r} is not an item of this model")
+        parts = [fitted.item_vectors[:-1, : fitted.layout.k]]
+        parts += [fitted.picks.inputs * fitted.picks.strengths**0.5] if fitted.picks else []
+        vectors = _units(np.hstack([_units(part) for part in parts]))
+        query, allowed = vectors[numbers], self._allowed(include, exclude)
+        vectors *= (fitted.item_counts / (fitted.item_counts + _SURE_COUNT)).astype(SINGLE)[:, None]
+        allowed[numbers] = False
+        offsets = np.where(allowed, 0, -np.inf).astype(SINGLE)
+        return _frame(self._found(self._scorer.top(query, vectors, offsets, n, None))[1])
+
+    def evaluate(
+        self, test: Any, n: int = 10, *, threshold: float | None = None, **reading: Any
+    ) -> dict[str, Any]:
+        """RMSE and MAE on test ratings, and recall and nDCG at `n` beside those of popularity.
+
+        threshold: for the ranking figures, only ratings of at least this are relevant.
+        reading: the options of `fit` that name columns.
+        """
+        check_count("n", n)
+        fitted = self._fitted
+        options = Reading(**reading, rated=not fitted.settings.implicit)
+        return evaluate(
+            self._scorer, Pairs.read(test, options, fitted.users, fitted.items), n, threshold
+        )
+
+    def _numbers(self, side: int, given: Any, outcome: str = "") -> tuple[Any, Array]:
+        fitted, noun = self._fitted, _NOUNS[side]
+        ids = as_id_array(given, noun)
+        numbers = fitted.known(side, (fitted.items if side else fitted.users).find(ids))
+        if (numbers < 0).any():
+            unknown = ids.filter(pa.array(numbers < 0)).unique()
+            message = (
+                f"{len(unknown):,} unknown {noun}{'s' * (len(unknown) > 1)} "
+                f"({listed(list(map(str, unknown[:9].to_pylist())))}): "
+                + (outcome or f"the answers are those for a new {noun} with no ratings")
+            )
+            warnings.warn(message, UnknownIdsWarning, stacklevel=3 + bool(outcome))
+        return ids, numbers
+
+    def _allowed(self, include: Any, exclude: Any) -> Array:
+        allowed: Array = self._fitted.item_counts > 0
+        for given, kept in ((include, True), (exclude, False)):
+            if given is not None:
+                _, numbers = self._numbers(ITEMS, given, "left out")
+                allowed &= np.isin(np.arange(len(allowed)), numbers) == kept
+        return allowed
+
+    def _found(self, ranking: Ranking) -> tuple[Array, dict[str, Any]]:
+        """Each hit's query, and the hits as columns."""
+        filled = ranking.candidates >= 0
+        items = ranking.candidates[filled]
+        columns = {"item": self.items[items], "score": ranking.scores[filled].astype(float)}
+        if (titles := self._fitted.catalog_column("titles")) is not None:
+            columns["title"] = titles.take(items).to_numpy(zero_copy_only=False)
+        return filled.nonzero()[0], columns
+
+    def _columns(self, side: int, columns: slice, power: float) -> Array:
+        fitted = self._fitted
+        vectors = (
+            fitted.item_vectors[:-1] if side else fitted.user_vectors(np.arange(len(fitted.users)))
+        )
+        values: Array = vectors[:, columns] * fitted.layout.scale**power
+        return values
+
+    def _biases(self, side: int) -> Array:
+        layout = self._fitted.layout
+        biases: Array = self._columns(
+            side, slice(layout.bias(side), layout.bias(side) + layout.biased), 1
+        ).sum(1)
+        return biases
+
+    def _texts(self, name: str) -> list[str | None] | None:
+        column = self._fitted.catalog_column(name)
+        return None if column is None else list(column.to_pylist())
+
+
+def _units(vectors: Array) -> Array:
+    units: Array = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
+    return units
+
+
+def _frame(columns: dict[str, Any]) -> Any:
+    import pandas
+
+    return pandas.DataFrame(columns, copy=False)

@@ -1,0 +1,85 @@
+"""Ratings from anywhere: files and frames, a stored matrix, or a recommender's own."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from ritz.pipeline.cf.fitted import Fitted
+from ritz.pipeline.stores import existing_matrix
+from ritz.storage.errors import InputError
+from ritz.storage.folders import folder_at
+from ritz.storage.matrix import Matrix
+from ritz.storage.readers.cells import as_ids
+from ritz.storage.readers.columns import counting_from
+from ritz.storage.readers.frames import cells_of
+from ritz.storage.readers.rating_columns import Batch, Reading
+from ritz.storage.readers.ratings import matrix_ratings, read_ratings
+from ritz.storage.store import find_root, open_store
+from ritz.tasks.cache import Cache
+
+
+def batches_of(source: Any, reading: Reading) -> Iterator[Batch]:
+    if isinstance(source, str | os.PathLike) and _is_store(source):
+        store = open_store(source)
+        source = (
+            Fitted.open(store, Cache(0)) if store.kind == "recommender" else existing_matrix(source)
+        )
+    source = source._fitted if hasattr(type(source), "_fitted") else source
+    if isinstance(source, Fitted):
+        return _model_ratings(source)
+    if isinstance(source, Matrix):
+        return _labelled(source)
+    return read_ratings(source, reading)
+
+
+def as_id_array(given: Any, noun: str) -> Any:
+    """One id or several, in Arrow."""
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        cells = (
+            pa.chunked_array([given]).combine_chunks()
+            if isinstance(given, pa.Array)
+            else given.combine_chunks()
+        )
+    elif (
+        isinstance(given, str | bytes)
+        or not hasattr(given, "__iter__")
+        or getattr(given, "ndim", 1) == 0
+    ):
+        cells = [given.item() if hasattr(given, "item") else given]
+    elif getattr(given, "ndim", 1) > 1:
+        raise InputError(f"the {noun}s must be one id or a flat list, not of shape {given.shape}")
+    elif hasattr(given, "dtype"):
+        cells = cells_of(given)
+    else:
+        cells = list(given)
+        if {*map(type, cells)} == {int} and min(cells) >= -(2**63) and max(cells) < 2**63:
+            cells = pa.array(cells, pa.int64())
+    return as_ids(cells, counting_from(0, noun), noun=noun)
+
+
+def _is_store(path: Any) -> bool:
+    return not os.fspath(path).startswith("http") and bool(find_root(folder_at(path)))
+
+
+def _model_ratings(fitted: Fitted) -> Iterator[Batch]:
+    timed = any(
+        "times" in group.ratings.bundle for group in (fitted.groups[0], fitted.recent) if group
+    )
+    for users, rows, _ in fitted.everyone():
+        ids = fitted.users.arrow.take(users[rows.owners]), fitted.items.arrow.take(rows.columns)
+        yield Batch(*ids, rows.values, rows.times_or_nan if timed else None)
+
+
+def _labelled(matrix: Matrix) -> Iterator[Batch]:
+    labels = [
+        None if given is None else as_id_array(given[:].tolist(), "label")
+        for given in (matrix.row_labels, matrix.column_labels)
+    ]
+    for batch in matrix_ratings(partition.entries() for partition in matrix.partitions()):
+        users, items = (
+            ids if named is None else named.take(ids)
+            for ids, named in zip(batch, labels, strict=False)
+        )
+        yield batch._replace(users=users, items=items)

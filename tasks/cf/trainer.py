@@ -1,0 +1,100 @@
+"""What every way of training is given, and what it must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ritz.storage.ratings import Ratings
+from ritz.storage.sources import Array
+from ritz.tasks.cf.relatedness import Relatedness
+from ritz.tasks.cf.solving import Prior
+from ritz.tasks.cf.vectors import ITEMS, USERS, Layout
+from ritz.tasks.team import Team
+
+Figures: TypeAlias = dict[str, float]
+
+SIDES = ("users", "items")
+BIAS_RIDGE = 3.0
+
+_PENALTY = 0.7
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Settings that are None take the method's default."""
+
+    team: Team
+    ratings: Ratings
+    by_item: Callable[[], Ratings]
+    layout: Layout
+    seed: int
+    epochs: int | None
+    penalty: float | None
+    step: float | None
+    confidence: float | None
+    features: tuple[Array, Array] | None
+    """What is known of each user and each item apart from the values of their ratings."""
+    relatedness: Relatedness | None
+    warm: tuple[list[Array], tuple[Prior, Prior]] | None
+    """An earlier model's vectors, in these ratings' order, and its priors."""
+
+    def counts(self, side: int) -> Array:
+        return self.ratings.column_counts if side else self.ratings.counts
+
+    def typical_count(self, side: int) -> float:
+        """The geometric mean, over the ratings, of how many their user or item has."""
+        counts = self.counts(side)
+        return float(np.exp(np.average(np.log(counts.clip(1)), weights=counts)))
+
+    def ridge_prior(self, side: int) -> Prior:
+        """A row of n ratings is penalized by a multiple of √n.
+
+        Noise alone gives factors of strength 1/√m + 1/√n to users of m ratings and items of n,
+        so a penalty that is some share of that suits any density.
+        """
+        noise = sum(self.typical_count(one) ** -0.5 for one in (USERS, ITEMS))
+        share = _PENALTY if self.penalty is None else self.penalty
+        diagonal = np.where(np.arange(self.layout.width) < self.layout.k, 0, BIAS_RIDGE)
+        ridge = share * noise * self.typical_count(side) ** 0.5
+        return Prior(np.diag(diagonal), ridge=ridge, power=0.5)
+
+
+class Trainer(ABC):
+    """`state` is all that a checkpoint needs. Its "users" and "items" are the model's vectors."""
+
+    cold_epochs: int
+    warm_epochs: int
+    resident = False
+    """Whether workers hold the users' vectors from one epoch to the next."""
+
+    def __init__(self, problem: Problem, spread: float) -> None:
+        self.problem, self.layout = problem, problem.layout
+        self.epochs = problem.epochs or (self.warm_epochs if problem.warm else self.cold_epochs)
+        users, items = problem.ratings.shape
+        vectors = (
+            problem.warm[0]
+            if problem.warm
+            else [
+                self.layout.blank(USERS, users),
+                self.layout.random(ITEMS, items, spread, problem.seed),
+            ]
+        )
+        self.state: dict[str, Any] = dict(zip(SIDES, vectors, strict=True)) | {"finished": False}
+
+    @abstractmethod
+    def step(self, epoch: int) -> Figures:
+        """One pass over the ratings. The figures are in standard deviations of the ratings."""
+
+    def gather(self) -> None:  # noqa: B027
+        """Bring `state` up to date with what the workers hold."""
+
+    def priors(self) -> tuple[Prior, Prior]:
+        """For folding in users and items later."""
+        return self.problem.ridge_prior(USERS), self.problem.ridge_prior(ITEMS)
+
+
+class WorkLost(Exception):
+    """A worker has gone, with vectors that it had changed since the last `gather`."""
