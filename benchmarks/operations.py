@@ -188,7 +188,8 @@ def survey(group, client):
                 if scale == 1:
                     taken, cells[name] = measure(operation, client)
                 else:
-                    taken = min(timed(operation.run)[0] for _ in range(2 if scale < 1 else 1))
+                    taken = timed(operation.run)[0]
+                    taken = timed(operation.run)[0] if taken < 1 or scale < 1 else taken
                 seconds.setdefault(name, []).append(taken)
                 print(name, scale, f"{taken:.3g}", cells.get(name), file=sys.stderr)
     heads = [

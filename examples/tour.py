@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from ritz.pipeline.cli import main
 
 HERE = Path(__file__).resolve().parent
-DOCSTRING = re.compile(r'(?:def|class) (\w+)[^"]{0,400}?:\n\s+r?"""(.{40,}?)"""', re.DOTALL)
+DOCSTRING = re.compile(r'(?:def|class) (\w+)[^"]{0,400}?:\n\s+r?"""(.*?)"""', re.DOTALL)
 GENRES = np.array(["Action", "Comedy", "Documentary", "Drama", "Horror", "Romance"])
 
 
@@ -26,7 +26,8 @@ def docstrings():
         parts = path.relative_to(library).with_suffix("").parts
         if parts[0] not in ("encodings", "idlelib", "pydoc_data", "site-packages", "test"):
             for name, text in DOCSTRING.findall(path.read_text("utf-8", "replace")):
-                yield {"id": ".".join([*parts, name]), "text": text, "label": parts[0]}
+                if len(text) > 40:
+                    yield {"id": ".".join([*parts, name]), "text": text, "label": parts[0]}
 
 
 def word_counts(texts):

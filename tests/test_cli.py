@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -79,7 +80,9 @@ def test_help_loads_neither_numba_nor_dask():
 
 def test_a_cluster_is_started_announced_and_stopped(call, tmp_path):
     run = run_ritz("svd", "a.mtx", "-k", 5, "-o", "s.zarr", "--cluster", ROOT / "dask-cluster.yaml")
-    port = re.fullmatch(r"dashboard: http://127.0.0.1:(\d+)/status\n", run.stderr)[1]
+    port = re.fullmatch(
+        r"dashboard: (http://127.0.0.1:(\d+))/status\nconvergence: \1/convergence\n", run.stderr
+    )[2]
     assert ritz.open("s.zarr").report.workers == 2
     assert_contract(MATRIX, ritz.open("s.zarr"))
     with pytest.raises(ConnectionRefusedError):
@@ -102,9 +105,21 @@ def test_long_work_shows_progress_on_a_terminal(tmp_path):
 
 
 def test_the_readme_example(tmp_path):
-    commands = re.findall(r"^python (examples/\S+)", (ROOT / "README.md").read_text(), re.MULTILINE)
-    run = subprocess.run(
-        [sys.executable, ROOT / commands[0]], capture_output=True, text=True, cwd=tmp_path
+    (script,) = set(
+        re.findall(r"^python (examples/\S+)", (ROOT / "README.md").read_text(), re.MULTILINE)
     )
+    shutil.copytree(
+        ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("results")
+    )
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
-    assert float(re.search(r"differ from SciPy's by at most (\S+)", run.stdout)[1]) < 1e-5
+    for shown in (
+        r"hits\n.*\n(gzip|bz2|lzma|tarfile|zipfile)",
+        r"words\nterm",
+        r"picks\n.*\n.*Generated",
+    ):
+        assert re.search(shown, run.stdout)
+    assert (
+        Path(run.stdout.splitlines()[-1].removeprefix("report: ")).read_text("utf-8").count("<svg")
+        == 9
+    )

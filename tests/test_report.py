@@ -93,6 +93,24 @@ def test_every_kind_has_a_report_and_a_notebook_view(make, call):
     assert Page(ritz.open("a.zarr")._repr_html_()).tags.count("tr") > 2
 
 
+def test_a_recommenders_figures(tmp_path):
+    rng = np.random.default_rng(0)
+    tastes = np.outer(rng.choice([-1, 1], 80), np.arange(30) % 2 * 2 - 1)
+    users, items = np.nonzero(rng.random(tastes.shape) < 0.5)
+    ratings = pd.DataFrame({"user": users, "item": items, "rating": 3 + tastes[users, items]})
+    films = pd.DataFrame({"item": range(30), "title": "<b>$x$", "genres": MARKUP[:2] * 15})
+    model = ritz.Recommender(4).fit(ratings, items=films, holdout=0.2, out=tmp_path / "a.zarr")
+    figures = ritz.plot(model)
+    held_out = figures["learning curve"].axes[0].lines[1].get_ydata()
+    assert held_out[-1] == pytest.approx(model.report["holdout"]["rmse"], abs=0.02)
+    errors = [bar.get_width() for bar in figures["methods compared"].axes[0].patches]
+    assert errors[0] > 0.9 and errors[4] < 0.3  # Item means, and the model's own method.
+    assert np.abs(figures["items"].axes[0].collections[0].get_offsets()[:, 0]).min() > 0.3
+    ritz.report(tmp_path / "a.zarr", tmp_path / "a.html")
+    page = Page((tmp_path / "a.html").read_text("utf-8"))
+    assert "<b>$x$" in page.text and MARKUP[0] in page.text and "script" not in page.tags
+
+
 def test_convergence_is_watched_during_a_run(tmp_path, monkeypatch, call):
     scipy.io.mmwrite("a.mtx", sparse_with_spectrum(decaying(5000), 8000))
     Path("workflow.yaml").write_text("stages: {cells: {task: svd, input: a.mtx, k: 40}}")

@@ -33,6 +33,8 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "svg.fonttype": "none",  # The browser has fonts for every script.
 }
+_SCORES = {"rmse": "RMSE", "mae": "MAE", "map": "MAP", "ndcg": "nDCG", "precision": "precision"}
+_SCORES |= {"recall": "recall", "f": "F", "seconds": "seconds"}
 _guard = threading.RLock()
 
 
@@ -76,6 +78,7 @@ def scatter_by_label(
     palette = np.tile(_OTHERS if common else COLOURS[0], (len(names), 1))
     palette[common] = np.reshape(COLOURS[: len(common)], (-1, 4))
     order = np.random.default_rng(0).permutation(len(labels))  # Or the last label hides the rest.
+    order = order[np.argsort(np.isin(codes[order], common), kind="stable")]  # Grey goes below.
     size = np.clip(12_000 / len(labels), 5, 30)
     for axes, x, y in clouds:
         axes.locator_params(nbins=5)
@@ -95,6 +98,27 @@ def scatter_by_label(
         )
         for text, at in zip(legend.texts, common, strict=True):  # It would drop a label like _x.
             text.set_text(literal(names[at]))
+
+
+def score_chart(rows: list[dict[str, Any]]) -> Figure:
+    """A panel for each score, with a line for each method or setting."""
+
+    def name(row: dict[str, Any]) -> str:
+        parts = [row.get(key) for key in ("method", "mode", "measure")]
+        parts += [row.get("k") and f"k={row['k']:g}", "unweighted" * (row.get("weighted") is False)]
+        return ", ".join(filter(None, parts))
+
+    columns = {score: np.array([row.get(score) for row in rows], float) for score in _SCORES}
+    columns = {score: values for score, values in columns.items() if np.isfinite(values).any()}
+    figure, row_of_axes = panels(len(columns), 0.7 + 0.25 * len(rows), sharey=True)
+    for axes, (score, values) in zip(row_of_axes, columns.items(), strict=True):
+        bars = axes.barh(range(len(rows)), np.nan_to_num(values), 0.6)
+        axes.bar_label(bars, [f"{x:#.3g}".replace("nan", "") for x in values], padding=3)
+        axes.set(title=_SCORES[score], ylim=(len(rows) - 0.5, -0.5), xticks=[], xmargin=0.4)
+        axes.grid(False)
+        axes.spines.bottom.set_visible(False)
+    row_of_axes[0].set_yticks(range(len(rows)), list(map(name, rows)))
+    return figure
 
 
 def as_svg(figure: Figure) -> str:

@@ -26,4 +26,5 @@ def exhibits(matrix: Matrix) -> Iterator[Exhibit]:
         counts, edges = np.histogram(np.concatenate(values), 50)
         axes.stairs(counts, edges, fill=True)
         axes.set(title=title, ylabel=unit)
-    yield Exhibit("entries", f"From {len(chosen)} of the {count:,} partitions.", figure)
+    caption = f"From {len(chosen)} of the {count:,} partitions." * (len(chosen) < count)
+    yield Exhibit("entries", caption, figure)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import jinja2
+
 from ritz.storage.display import readable, readable_facts
 
 if TYPE_CHECKING:
@@ -33,28 +35,33 @@ def is_report(content: bytes) -> bool:
     return _MARK.encode() in content[:1000]
 
 
-def render(title: str, sections: list[Section]) -> bytes:
-    import jinja2
+def render(title: str, sections: dict[str, str]) -> bytes:
+    """A page of rendered sections, by their titles."""
+    return _filled(_PAGE, title=title, sections=sections).encode(errors="replace")
 
+
+def render_section(section: Section) -> str:
+    if all(isinstance(exhibit.content, list) for exhibit in section.exhibits):
+        return _filled(_SECTION, section=section)
     from ritz.pipeline.report.drawing import as_svg, styled
 
-    pages = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    pages.filters |= {"facts": readable_facts, "readable": readable, "svg": as_svg}
     with styled():
-        return (
-            pages.from_string(_TEMPLATE)
-            .render(title=title, sections=sections)
-            .encode(errors="replace")
-        )
+        return _filled(_SECTION, section=section, as_svg=as_svg)
 
 
-_TEMPLATE = (
+def _filled(template: str, **values: Any) -> str:
+    pages = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    pages.filters |= {"facts": readable_facts, "readable": readable}
+    return pages.from_string(template).render(values)
+
+
+_PAGE = (
     f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n{_MARK}'
     + """
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{{ title or sections[0].title }}: ritz report</title>
+<title>{{ title or sections | first }}: ritz report</title>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1d2430; background: #f4f5f7; margin: 0 }
 main { max-width: 1120px; margin: auto; padding: 16px 20px 40px }
@@ -70,6 +77,7 @@ dl .long { grid-column: span 3 }
 dt { font-size: 12px; color: #5f6b7a }
 dd { margin: 0; overflow-wrap: anywhere }
 figure { margin: 24px 0 0; overflow-x: auto }
+h2 + figure { margin: 0 }
 figcaption { color: #5f6b7a; margin-bottom: 8px }
 figcaption b { color: #1d2430; margin-right: 6px }
 svg { width: 100%; min-width: 640px; height: auto }
@@ -84,23 +92,34 @@ th.number, td.number { text-align: right }
 {% if title %}
 <h1>{{ title }}</h1>
 <nav>
-{% for one in sections %}<a href="#part-{{ loop.index }}">{{ one.title }}</a> {% endfor %}
+{% for one in sections %}<a href="#part-{{ loop.index }}">{{ one }}</a> {% endfor %}
 </nav>
 {% endif %}
-{% for section in sections %}
+{% for section in sections.values() %}
 <section id="part-{{ loop.index }}">
+{{ section | safe }}
+</section>
+{% endfor %}
+</main>
+</html>
+"""
+)
+
+_SECTION = """\
 <h2>{{ section.title }}<small>{{ section.subtitle }}</small></h2>
 {% if section.error %}<p class="error">{{ section.error }}</p>{% endif %}
+{% if section.facts %}
 <dl>
 {% for name, value in section.facts | facts %}
 <div{% if value[24:] %} class="long"{% endif %}><dt>{{ name }}</dt><dd>{{ value }}</dd></div>
 {% endfor %}
 </dl>
+{% endif %}
 {% for exhibit in section.exhibits %}
 <figure>
 <figcaption><b>{{ exhibit.name | capitalize }}</b> {{ exhibit.caption }}</figcaption>
 {% if exhibit.content is not sequence %}
-{{ exhibit.content | svg | safe }}
+{{ as_svg(exhibit.content) | safe }}
 {% elif exhibit.content %}
 <div class="rows"><table>
 <tr>
@@ -119,9 +138,4 @@ th.number, td.number { text-align: right }
 {% endif %}
 </figure>
 {% endfor %}
-</section>
-{% endfor %}
-</main>
-</html>
 """
-)

@@ -4,8 +4,10 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import dask.config
+
 from ritz.pipeline.kinds import kind_of
-from ritz.pipeline.report.page import Exhibit, Section, render
+from ritz.pipeline.report.page import Exhibit, Section, render, render_section
 from ritz.pipeline.stores import info
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
@@ -32,7 +34,7 @@ def report(store: Location, path: Location = "report.html", *, overwrite: bool =
     if target.parent.has(target.name) and not overwrite:
         raise FileExistsError(f"{target} exists; pass --overwrite (overwrite=True) to replace it")
     section = store_section(store)
-    target.parent.write(target.name, render("", [section]))
+    target.parent.write(target.name, render("", {section.title: render_section(section)}))
 
 
 def plot(source: Any) -> dict[str, "Figure"]:
@@ -62,5 +64,5 @@ def _exhibits(shown: Any) -> list[Exhibit]:
         raise InputError(
             f"there are no plots of a {type(shown).__name__}; give a result or a model"
         )
-    with styled():
+    with styled(), dask.config.set(scheduler="threads"):  # Small work, not worth sending out.
         return list(import_module(f"ritz.pipeline.report.{_MODULES[names[0]]}").exhibits(shown))

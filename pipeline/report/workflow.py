@@ -1,9 +1,8 @@
 """The report of a workflow's run: a summary, and then a section for each stage."""
 
-from typing import Any
-
-from ritz.pipeline.report.page import Exhibit, Section, render
+from ritz.pipeline.report.page import Exhibit, Section, render, render_section
 from ritz.pipeline.report.stores import store_section
+from ritz.pipeline.workflow.records import Record
 from ritz.pipeline.workflow.running import Outcome
 from ritz.pipeline.workflow.stages import Stage
 from ritz.storage.display import format_bytes
@@ -11,7 +10,6 @@ from ritz.storage.errors import RitzError
 from ritz.storage.folders import folder_at
 
 _SHOWN_ROWS = 30
-_SCORES = ("map", "ndcg", "precision", "recall", "f", "rmse", "mae", "seconds")
 
 
 def write_workflow_report(
@@ -30,10 +28,22 @@ def write_workflow_report(
         for name, outcome in outcomes.items()
     ]
     caption = "A skipped stage shows its last run. A peak is that of the busiest process so far."
-    sections = [Section("Run", exhibits=[Exhibit("stages", caption, rows)])]
-    sections += [_section(stages[name], outcome) for name, outcome in outcomes.items()]
+    summary = Section("The run", exhibits=[Exhibit("stages", caption, rows)])
+    sections = {summary.title: render_section(summary)}
+    sections |= {name: _rendered(stages[name], outcome) for name, outcome in outcomes.items()}
     target = folder_at(path)
     target.parent.write(target.name, render(title, sections))
+
+
+def _rendered(stage: Stage, outcome: Outcome) -> str:
+    """Drawing takes seconds, so the record keeps the section until the stage runs again."""
+    if outcome.error:
+        return render_section(_section(stage, outcome))
+    record = Record.of(stage)
+    if record.section is None:
+        record.section = render_section(_section(stage, outcome))
+        record.save(stage)
+    return record.section
 
 
 def _section(stage: Stage, outcome: Outcome) -> Section:
@@ -61,30 +71,9 @@ def _section(stage: Stage, outcome: Outcome) -> Section:
         )
         section.exhibits = [Exhibit("result", caption, outcome.rows[:_SHOWN_ROWS])]
         if stage.task in ("evaluate", "compare") and outcome.rows[1:]:
-            section.exhibits.append(_scores(outcome.rows))
+            from ritz.pipeline.report.drawing import score_chart, styled
+
+            with styled():
+                section.exhibits.append(Exhibit("compared", "", score_chart(outcome.rows)))
     section.facts |= {"seconds": outcome.seconds, "peak_memory": outcome.peak_memory}
     return section
-
-
-def _scores(rows: list[dict[str, Any]]) -> Exhibit:
-    from ritz.pipeline.report.drawing import panels, styled
-
-    def name(row: dict[str, Any]) -> str:
-        parts = [
-            row.get("method"),
-            row.get("mode"),
-            row.get("measure"),
-            row.get("k") and f"k={row['k']:g}",
-        ]
-        return ", ".join(filter(None, [*parts, "unweighted" * (row.get("weighted") is False)]))
-
-    scores = [score for score in _SCORES if any(row.get(score) is not None for row in rows)]
-    with styled():
-        figure, row_of_axes = panels(len(scores), 0.9 + 0.22 * len(rows), sharey=True)
-        for axes, score in zip(row_of_axes, scores, strict=True):
-            values = [float("nan") if row[score] is None else row[score] for row in rows]
-            axes.plot(values, range(len(rows)), "o")
-            axes.set(title=score, ylim=(len(rows) - 0.5, -0.5))
-            axes.locator_params("x", nbins=3)
-        row_of_axes[0].set_yticks(range(len(rows)), list(map(name, rows)))
-    return Exhibit("compared", "", figure)

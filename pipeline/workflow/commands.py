@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -49,6 +50,8 @@ class Command:
     def names_file(self, key: str, value: Any) -> bool:
         """Options like `english|none|FILE` name a file unless they give one of the words."""
         *words, last = str(self.options[key].metavar).split("|")
+        if words == ["SHARE"] and not isinstance(self.converted(key, value), str | os.PathLike):
+            return False
         return last in _PATHS and not (isinstance(value, str) and value.lower() in words)
 
     def converted(self, key: str, value: Any) -> Any:
@@ -78,7 +81,7 @@ class Command:
     def check(self, options: dict[str, Any]) -> None:
         """Refuse now the settings that the command itself would refuse before reading."""
         plain = {key: one for key, one in options.items() if not isinstance(one, Delayed)}
-        given = {"k": 1} | self.keywords(plain)
+        given: dict[str, Any] = {"k": 1} | self.keywords(plain)
         if self.makes == "svd":
             from ritz.pipeline.svd import checked_settings
 

@@ -30,6 +30,8 @@ class Record:
     writing: bool = False
     """While true, whatever stands at the output is the workflow's."""
     figures: dict[str, Any] = field(default_factory=dict)
+    section: str | None = None
+    """The stage's part of the report."""
 
     @classmethod
     def of(cls, stage: Stage) -> "Record":

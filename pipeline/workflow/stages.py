@@ -59,7 +59,7 @@ def resolved(base: Folder, path: Any) -> str:
 def checked_stages(
     described: Mapping[str, Any], base: Folder, output: Folder, seed: Any
 ) -> dict[str, Stage]:
-    drafts, stages = {}, dict[str, Stage]()
+    drafts, stages = dict[str, _Draft](), dict[str, Stage]()
     for name, given in described.items():
         if not _NAME.fullmatch(str(name)) or name.lower() in map(str.lower, drafts):
             raise fault(
