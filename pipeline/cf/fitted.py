@@ -149,7 +149,7 @@ class Fitted:
         bundle, count = self.bundles["items"], len(self.items)
         if "inputs" not in bundle:
             return None
-        shapes = zip(Picks._fields, ((count, WIDTH), (count,), (WIDTH,)), strict=True)
+        shapes = zip(Picks._fields, ((count, WIDTH), (count,), (WIDTH,), (WIDTH,)), strict=True)
         inputs, *rest = (self._checked(bundle, name, *shape) for name, shape in shapes)
         return Picks(aligned(inputs), *rest)
 

@@ -91,4 +91,4 @@ def _with_items(picks: Picks, fresh: Array, count: int, raters: Rows, histories:
     inputs = aligned(np.pad(picks.inputs, ((0, more), (0, 0))))
     scales = np.pad(picks.scales, (0, more), constant_values=1)
     inputs[fresh], scales[fresh] = picks.fold_items(raters, histories)
-    return Picks(inputs, scales, picks.strengths)
+    return picks._replace(inputs=inputs, scales=scales)

@@ -139,7 +139,7 @@ class Recommender(Queryable):
         check_holdout(holdout, split)
         warm = self._warm(warm_start, holdout)
         settings = self._settings_after(warm)
-        options = Reading(**reading, rated=not settings.implicit)
+        options = Reading.of(reading, rated=not settings.implicit)
         with (
             committing(target, overwrite) if target else nullcontext() as staging,
             Session(self.memory, self.scratch, target) as session,
@@ -173,7 +173,7 @@ class Recommender(Queryable):
         from ritz.pipeline.session import Session
 
         fitted = self._fitted
-        options = Reading(**reading, rated=not fitted.settings.implicit)
+        options = Reading.of(reading, rated=not fitted.settings.implicit)
         with Session(self.memory, self.scratch, None) as session:
             new = load(
                 session, ratings, options, fitted.settings.implicit, (fitted.users, fitted.items)
@@ -199,7 +199,7 @@ class Recommender(Queryable):
         from ritz.pipeline.session import Session
 
         check_holdout(holdout, split)
-        options = Reading(**reading, rated=not self.settings.implicit)
+        options = Reading.of(reading, rated=not self.settings.implicit)
         with Session(self.memory, self.scratch, None) as session:
             return compare(session, self.settings, methods, ratings, options, items, holdout, split)
 

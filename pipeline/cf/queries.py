@@ -169,7 +169,7 @@ class Queryable(ABC):
         """
         check_count("n", n)
         fitted = self._fitted
-        options = Reading(**reading, rated=not fitted.settings.implicit)
+        options = Reading.of(reading, rated=not fitted.settings.implicit)
         return evaluate(
             self._scorer, Pairs.read(test, options, fitted.users, fitted.items), n, threshold
         )

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
@@ -17,12 +18,16 @@ PARQUET_BUFFER_BYTES = 2**20
 PARQUET_BATCH_BYTES = 2**22
 
 
-def frame_table(source: Any, batch_rows: int = BATCH_ROWS) -> Table | None:
-    """`source` as a table, if it is a DataFrame or an Arrow table."""
+def frame_table(source: Any, batch_rows: int = BATCH_ROWS, ids: bool = True) -> Table | None:
+    """`source` as a table, if it is a DataFrame or an Arrow table.
+
+    ids: whether an index with no name may hold the rows' ids.
+    """
     if isinstance(source, pa.Table | pa.RecordBatch):
         return _arrow_table(source, batch_rows)
     if is_instance(source, "pandas", "DataFrame"):
-        return _pandas_table(iter([source]), _has_own_index(source), batch_rows)
+        with_index = source.index.name is not None or (ids and _has_own_index(source))
+        return _pandas_table(iter([source]), with_index, batch_rows)
     if is_instance(source, "dask.dataframe", "DataFrame"):
         # Dask's unnamed indexes usually start again in each partition, so they are not ids.
         parts = (part.compute() for part in source.to_delayed())
@@ -34,8 +39,8 @@ def frame_table(source: Any, batch_rows: int = BATCH_ROWS) -> Table | None:
 def _has_own_index(frame: Any) -> bool:
     """`concat` leaves an unnamed index with repeats, which nobody means as ids."""
     index = frame.index
-    is_default = index.dtype.kind == "i" and index.equals(type(index)(range(len(index))))
-    return index.name is not None or (index.is_unique and not is_default)
+    is_default = index.dtype.kind == "i" and np.array_equal(index, np.arange(len(index)))
+    return index.is_unique and not is_default
 
 
 def _pandas_table(frames: Iterator[Any], with_index: bool, batch_rows: int) -> Table:

@@ -11,7 +11,7 @@ from ritz.storage.readers.dialects import Dialect
 from ritz.storage.readers.layouts import Layout
 from ritz.storage.readers.text import Chunk
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\d+:\s+)+(\d[^\r\n]*)")
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\d+:\s+)+(\d[^\r\n]*|$)")
 _FIELDS = [["user"], ["user", "time"], ["user", "rating", "time"]]
 """Of the probe, the qualifying set and the training set."""
 
@@ -19,7 +19,7 @@ _FIELDS = [["user"], ["user", "time"], ["user", "rating", "time"]]
 def netflix_table(file: BinaryIO) -> Table | None:
     file.seek(0)
     opening = _OPENING.match(file.read(4096))
-    if not opening or (commas := opening[1].count(b",")) >= len(_FIELDS):
+    if not opening or (commas := opening[1].count(b",") if opening[1] else 2) >= len(_FIELDS):
         return None
     names = ["item", *_FIELDS[commas]]
     if commas == 1 and b"-" not in opening[1]:

@@ -55,6 +55,12 @@ class Reading:
     rated: bool = True
     """Whether there must be ratings. If there are none, each row counts 1."""
 
+    @classmethod
+    def of(cls, options: dict[str, Any], rated: bool) -> "Reading":
+        if wrong := options.keys() - {*_ROLES, "time_format", "encoding"}:
+            raise InputError(f"there is no option `{min(wrong)}`; see help(ritz.Recommender)")
+        return cls(**options, rated=rated)
+
     @property
     def given(self) -> dict[str, str | int]:
         chosen = {role: getattr(self, role) for role in _ROLES}

@@ -13,7 +13,6 @@ import pyarrow as pa
 from ritz.storage.checks import CheckedEntries
 from ritz.storage.errors import InputError
 from ritz.storage.readers import read_source
-from ritz.storage.readers.arrays import is_array
 from ritz.storage.readers.blocks import naming
 from ritz.storage.readers.charsets import check_encoding
 from ritz.storage.readers.columns import counting_from
@@ -40,10 +39,10 @@ def read_ratings(source: Any, reading: Reading) -> Iterator[Batch]:
         if format_suffix(os.fspath(source)) in (".mtx", ".npz"):
             return matrix_ratings(CheckedEntries(read_source(source)))
         return _gathered(_path_ratings(source, reading))
-    table = frame_table(source, BATCH_RATINGS)
-    if table is None and is_array(source) and hasattr(source, "nnz"):
+    table = frame_table(source, BATCH_RATINGS, ids=False)
+    if table is None and hasattr(source, "nnz"):
         return matrix_ratings(CheckedEntries(read_source(source)))
-    table = table or frame_table(_as_frame(source), BATCH_RATINGS)
+    table = table or frame_table(_as_frame(source), BATCH_RATINGS, ids=False)
     assert table
     return _gathered(table_ratings(table, reading))
 
@@ -59,7 +58,7 @@ def matrix_ratings(batches: Iterable[Entries]) -> Iterator[Batch]:
 def _as_frame(source: Any) -> Any:
     import pandas
 
-    if is_array(source):
+    if hasattr(source, "ndim"):
         raise InputError(
             "a dense array does not say which ratings are missing; give a sparse matrix, or a "
             "DataFrame with the columns user, item and rating"

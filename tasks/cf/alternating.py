@@ -16,8 +16,8 @@ from ritz.tasks.site import Site
 _SPREAD = 0.2
 """Of factors at the start. The sampler is slow to leave a narrower prior."""
 
-_CONFIDENCE = 4.0
-_IMPLICIT_RIDGE = 1.0
+_CONFIDENCE = 3.0
+_IMPLICIT_RIDGE = 9.0
 
 
 class Als(Trainer):
@@ -28,39 +28,44 @@ class Als(Trainer):
         self._ratings = problem.ratings, problem.by_item()
 
     def step(self, epoch: int) -> Figures:
-        squares = 0.0
+        squares, related = 0.0, self.problem.relatedness
         for side, name in enumerate(SIDES):
             shards, other = self._ratings[side].shards, self.state[SIDES[1 - side]]
-            work = partial(_solve_shard, self.layout, side, self._prior(side))
-            results = each(self.problem.team, f"cf-{name}", work, shards, [other])
+            work = partial(_solve_shard, self.layout, side, self.prior(side))
+            own = related.springs(self.state[name][:, : self.layout.k]) if side and related else ()
+            results = each(self.problem.team, f"cf-{name}", work, shards, [other], own)
             for shard, (vectors, errors) in zip(shards, results, strict=True):
                 self.state[name][shard.start : shard.stop] = vectors
                 squares += errors
-        if self.problem.relatedness:
-            factors, counts = self.state["items"][:, : self.layout.k], self.problem.counts(ITEMS)
-            self.problem.relatedness.relax(factors, counts + 1)
-        return {"rmse": (squares / self.problem.ratings.size) ** 0.5}
+        return self.learn_noise((squares / self.problem.ratings.size) ** 0.5)
 
-    def priors(self) -> tuple[Prior, Prior]:
-        return self._prior(USERS), self._prior(ITEMS)
-
-    def _prior(self, side: int) -> Prior:
+    def prior(self, side: int) -> Prior:
         problem = self.problem
         if self.layout.biased:
-            return problem.ridge_prior(side)
+            return super().prior(side)
         # Every pair that was not seen is a 0 of weight 1 (Hu, Koren and Volinsky, 2008).
         other = self.state[SIDES[1 - side]]
-        share = _IMPLICIT_RIDGE if problem.penalty is None else problem.penalty
         confidence = problem.confidence or _CONFIDENCE
-        ridge = share * sum(problem.typical_count(one) ** 0.5 for one in (USERS, ITEMS))
-        return Prior(other.T @ other, ridge=ridge, confidence=confidence)
+        # A factor weaker than the ridge vanishes, so few ratings need a smaller one.
+        strength = min(_IMPLICIT_RIDGE, 0.4 * problem.typical_counts.prod() ** 0.5)
+        ridge = problem.penalty or strength * (1 + confidence * np.log1p(problem.ratings.mean))
+        return Prior(other.T @ other, ridge=float(ridge), confidence=confidence)
 
 
 def _solve_shard(
-    layout: Layout, side: int, prior: Prior, site: Site, shard: Shard, other: Array
+    layout: Layout,
+    side: int,
+    prior: Prior,
+    site: Site,
+    shard: Shard,
+    other: Array,
+    pulls: Array | None = None,
+    stiffness: Array | float = 0.0,
 ) -> tuple[Array, float]:
     rows = shard.load()
-    vectors = solve(rows, side, other, layout, prior)
+    if pulls is not None:
+        prior = prior._replace(pulls=np.eye(layout.k, layout.width, dtype=SINGLE))
+    vectors = solve(rows, side, other, layout, prior, pulls, stiffness=stiffness)
     if side == ITEMS:
         return vectors, 0.0
     if prior.confidence:

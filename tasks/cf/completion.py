@@ -30,7 +30,7 @@ class SoftImpute(Trainer):
     def __init__(self, problem: Problem, center: bool = True) -> None:
         super().__init__(problem, 1.0)
         self._center, k = center, self.layout.k
-        noise = sum(problem.typical_count(side) ** 0.5 for side in (USERS, ITEMS))
+        noise = (problem.typical_counts**0.5).sum()
         given = problem.penalty
         self._threshold = _NOISE_SHARE * noise if given is None else given / 2 / self.layout.scale
         users, items = self.state["users"], self.state["items"]

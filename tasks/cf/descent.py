@@ -45,7 +45,7 @@ class Sgd(Trainer):
             figures["validation_rmse"] = error = (squares[1] / held_out) ** 0.5
             if error > state["best"] * (1 - _LEAST_GAIN) and epoch > 5:
                 state["heat"] /= 2
-            state["best"] = min(state["best"], error)
+            state["best"] = state["level"] = min(state["best"], error)
         state["finished"] = last
         return figures
 
@@ -61,6 +61,7 @@ class Sgd(Trainer):
         layout, problem, items = self.layout, self.problem, self.state["items"]
         columns = zeros(3, layout.width)
         columns[:, factors] = 1
+        columns[2] *= self.prior(USERS).ridge / problem.ridge_prior(USERS).ridge
         for side in (USERS, ITEMS):
             columns[[side, 2], layout.bias(side)] = 1, 0.3
         step = problem.step or _STEP
@@ -85,7 +86,7 @@ class Stagewise(Sgd):
         factor, done = divmod(epoch, self._each)
         heat = 2 * (1 - (done + 0.5) / self._each)
         squares = self._sweep(epoch, heat, np.array([factor]), validating=False)
-        return {"rmse": (squares[0] / self.problem.ratings.size) ** 0.5}
+        return self.learn_noise((squares[0] / self.problem.ratings.size) ** 0.5)
 
     def _held_out(self) -> float:
         return 0
@@ -115,19 +116,19 @@ class Batch(Trainer):
 
         loss, moves = squares, []
         for side, own in enumerate(vectors):
-            free, prior = layout.free(side), problem.ridge_prior(side)
+            free, prior = layout.free(side), self.prior(side)
             counts = problem.counts(side)[:, None]
             ridges = np.where(free < layout.k, prior.ridge * counts**prior.power, BIAS_RIDGE)
             loss += float((ridges * own[:, free] ** 2).sum())
             moves.append((slopes[side][:, free] - ridges * own[:, free]) / (counts + ridges + 1))
-        state["step"] *= 1.05 if loss < state["loss"] else 0.5
+        state["step"] *= 1.05 if loss < state["loss"] * 1.001 else 0.5
         state["loss"] = loss
         for side, own in enumerate(vectors):
             own[:, layout.free(side)] += (state["step"] * moves[side]).astype(SINGLE)
         if problem.relatedness:
             stiffness = (problem.counts(ITEMS) + 1) / state["step"]
             problem.relatedness.relax(vectors[ITEMS][:, : layout.k], stiffness)
-        return {"rmse": (squares / problem.ratings.size) ** 0.5}
+        return self.learn_noise((squares / problem.ratings.size) ** 0.5)
 
 
 def check_finite(figure: float, step: float) -> None:

@@ -26,6 +26,8 @@ class Picks(NamedTuple):
     scales: Array
     strengths: Array
     """The squares of the singular values."""
+    reliabilities: Array
+    """The share of each strength that comes from pairs of items, not from each item with itself."""
 
     @property
     def outputs(self) -> Array:
@@ -38,14 +40,11 @@ class Picks(NamedTuple):
     def queries(self, rows: Rows) -> Array:
         """Times `outputs`, these give each item's likelihood, up to a factor for each user.
 
-        Weak directions are mostly noise for a user of few ratings, and for one who has rated most
-        items they only repeat the history. So those users lean on the strong ones.
+        A direction that mostly repeats the user's own history counts for little.
         """
-        counts = rows.counts[:, None]
-        power = (0.25 + 15 / (20 + counts) + counts / len(self.inputs)).clip(max=1)
         places = self.places(rows)
         places[rows.counts == 0, 0] = np.sign(self.inputs[:, 0].sum())  # The most popular.
-        queries: Array = places * (self.strengths / self.strengths[0]) ** power.astype(SINGLE)
+        queries: Array = places * self.reliabilities**2
         return queries
 
     def user_features(self, rows: Rows) -> Array:
@@ -73,7 +72,11 @@ def fit_picks(team: Team, ratings: Ratings, seed: int) -> Picks:
             for (term,) in each(team, "cf-picks", _gram, shards, [inputs]):
                 total += term
         basis, strengths = orthonormal(total * scales)
-    return Picks(aligned(basis * scales), scales[:, 0], strengths)
+    weight = np.average(1 / (ratings.counts + 5), weights=ratings.counts)
+    diagonal = (weight * ratings.column_counts) @ (basis * scales) ** 2
+    reliabilities = (1 - diagonal / strengths.clip(1e-20)).clip(0).astype(SINGLE)
+    reliabilities[0] = 1
+    return Picks(aligned(basis * scales), scales[:, 0], strengths, reliabilities)
 
 
 def user_features(team: Team, ratings: Ratings, picks: Picks) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from ritz.storage.sources import Array
 from ritz.tasks.kernels.descent import KNOTS
 
-_PSEUDO_RATINGS = 100
+_PSEUDO_RATINGS = 25
 _LEVELS = 25
 _BLUR = 0.5
 

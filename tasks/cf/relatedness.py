@@ -23,7 +23,11 @@ class Relatedness:
         self._degrees = self._f @ self._f.sum(0)
         self._weight = strength / max(float(self._degrees.mean()), 1e-12)
 
-    def relax(self, factors: Array, stiffness: Array) -> None:
-        """One Jacobi step on the penalty, for factors that are held in place by `stiffness`."""
-        pull = self._f @ (self._f.T @ factors) - self._degrees[:, None] * factors
-        factors += pull * (self._weight / (stiffness + self._weight * self._degrees))[:, None]
+    def springs(self, factors: Array) -> tuple[Array, Array]:
+        """M·factors and M's row sums, weighted: a pull on each item, and its stiffness."""
+        return self._f @ (self._f.T @ factors * self._weight), self._degrees * self._weight
+
+    def relax(self, factors: Array, inertia: Array) -> None:
+        """A gradient step of 1/`inertia` on the penalty. Being implicit, it never overshoots."""
+        pulls, stiffness = self.springs(factors)
+        factors += (pulls - stiffness[:, None] * factors) / (inertia + stiffness)[:, None]

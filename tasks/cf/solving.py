@@ -32,15 +32,19 @@ def solve(
     prior: Prior,
     features: Array | None = None,
     draws: Array | None = None,
+    stiffness: Array | float = 0.0,
 ) -> Array:
-    """The posterior means. `draws` of the noise are turned into draws from the posterior."""
+    """The posterior means. `draws` of the noise are turned into draws from the posterior.
+
+    stiffness: further precision on each row's factors.
+    """
     width = layout.width
     means = zeros(rows.height, width)
     if features is not None and prior.pulls.size:
         np.matmul(features, prior.pulls, out=means)
     base = zeros(width // BLOCK, width, BLOCK)
     base[:] = prior.precision.reshape(width, -1, BLOCK).swapaxes(0, 1)
-    ridges = (prior.ridge * np.maximum(rows.counts, 1) ** prior.power).astype(SINGLE)
+    ridges = (prior.ridge * np.maximum(rows.counts, 1) ** prior.power + stiffness).astype(SINGLE)
     solve_rows(
         rows[:3],
         other,

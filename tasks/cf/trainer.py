@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,7 +20,7 @@ Figures: TypeAlias = dict[str, float]
 SIDES = ("users", "items")
 BIAS_RIDGE = 3.0
 
-_PENALTY = 0.7
+_PENALTY = 0.62
 
 
 @dataclass(frozen=True)
@@ -44,21 +45,22 @@ class Problem:
     def counts(self, side: int) -> Array:
         return self.ratings.column_counts if side else self.ratings.counts
 
-    def typical_count(self, side: int) -> float:
-        """The geometric mean, over the ratings, of how many their user or item has."""
-        counts = self.counts(side)
-        return float(np.exp(np.average(np.log(counts.clip(1)), weights=counts)))
+    @cached_property
+    def typical_counts(self) -> Array:
+        """The geometric means, over the ratings, of how many their user and their item have."""
+        both = map(self.counts, (USERS, ITEMS))
+        return np.exp([np.average(np.log(counts.clip(1)), weights=counts) for counts in both])
 
-    def ridge_prior(self, side: int) -> Prior:
+    def ridge_prior(self, side: int, level: float = 1.0) -> Prior:
         """A row of n ratings is penalized by a multiple of √n.
 
-        Noise alone gives factors of strength 1/√m + 1/√n to users of m ratings and items of n,
-        so a penalty that is some share of that suits any density.
+        Noise of deviation `level` gives factors of strength level·(1/√m + 1/√n) to users of m
+        ratings and items of n, so a penalty that is some share of that suits any density.
         """
-        noise = sum(self.typical_count(one) ** -0.5 for one in (USERS, ITEMS))
-        share = _PENALTY if self.penalty is None else self.penalty
+        noise = (self.typical_counts**-0.5).sum()
+        share = _PENALTY * level if self.penalty is None else self.penalty
         diagonal = np.where(np.arange(self.layout.width) < self.layout.k, 0, BIAS_RIDGE)
-        ridge = share * noise * self.typical_count(side) ** 0.5
+        ridge = float(share * noise * self.typical_counts[side] ** 0.5)
         return Prior(np.diag(diagonal), ridge=ridge, power=0.5)
 
 
@@ -83,6 +85,10 @@ class Trainer(ABC):
             ]
         )
         self.state: dict[str, Any] = dict(zip(SIDES, vectors, strict=True)) | {"finished": False}
+        self.state["level"] = 0.8
+        """The deviation of the noise, as far as it is known."""
+        if problem.warm and problem.warm[1][USERS].ridge:
+            self.state["level"] = problem.warm[1][USERS].ridge / problem.ridge_prior(USERS).ridge
 
     @abstractmethod
     def step(self, epoch: int) -> Figures:
@@ -93,7 +99,15 @@ class Trainer(ABC):
 
     def priors(self) -> tuple[Prior, Prior]:
         """For folding in users and items later."""
-        return self.problem.ridge_prior(USERS), self.problem.ridge_prior(ITEMS)
+        return self.prior(USERS), self.prior(ITEMS)
+
+    def prior(self, side: int) -> Prior:
+        return self.problem.ridge_prior(side, self.state["level"])
+
+    def learn_noise(self, rmse: float) -> Figures:
+        """The training error is too low, and more so the lower the penalty. A root tempers that."""
+        self.state["level"] = min(max(rmse, 0.01) ** 0.6, 1.0)
+        return {"rmse": rmse}
 
 
 class WorkLost(Exception):
