@@ -21,6 +21,7 @@ def curves(events: list[dict[str, Any]], figure: str) -> dict[str, list[Any]]:
             if points and event["step"] <= points[-1][0]:
                 points.clear()
             points.append((event["step"], event["figures"][figure]))
+    lines = {job: points for job, points in lines.items() if points[1:]}
     return {
         "job": list(lines),
         "steps": [[step for step, _ in points] for points in lines.values()],
@@ -61,7 +62,9 @@ def _page() -> str:
             "steps", "values", source=source, color="colour", line_width=2, legend_field="job"
         )
         plots.append(plot)
-    return file_html(row(plots, sizing_mode="stretch_both"), INLINE, "ritz: convergence")
+    return file_html(
+        row(plots, sizing_mode="stretch_both", margin=24, spacing=24), INLINE, "ritz: convergence"
+    )
 
 
 routes: list[tuple[str, type, dict[str, Any]]] = [

@@ -73,7 +73,7 @@ class Workflow(Mapping[str, Delayed]):
         self._outcomes = self._graph()
 
     def __getitem__(self, name: str) -> Delayed:
-        lazy: Delayed = delayed(Outcome.checked, name="result")(self._outcomes[name])
+        lazy: Delayed = delayed(Outcome.checked)(self._outcomes[name])
         return lazy
 
     def __iter__(self) -> Iterator[str]:
@@ -112,7 +112,7 @@ class Workflow(Mapping[str, Delayed]):
         return outcomes
 
     def _graph(self) -> dict[str, Delayed]:
-        shares = delayed(_divide, name="share-memory")(self.memory, self._width())
+        shares = delayed(_share_memory)(self.memory, self._width())
         nodes: dict[str, Delayed] = {}
         for name, stage in self.stages.items():
             lazy = {
@@ -171,6 +171,6 @@ class Workflow(Mapping[str, Delayed]):
                     )
 
 
-def _divide(memory: int | None, width: int) -> Shares:
+def _share_memory(memory: int | None, width: int) -> Shares:
     with driving() as on_worker:
         return Shares.of(memory, width, on_worker)
