@@ -20,7 +20,7 @@ from ritz.storage.matrix import START, Matrix, StoredMatrix
 from ritz.storage.readers.blocks import is_stream, read_rounds
 from ritz.storage.sources import Array
 from ritz.storage.store import Store
-from ritz.tasks.batches import BATCH_ENTRIES, check_room, principal_axes
+from ritz.tasks.batches import BATCH_ENTRIES, check_room, principal_axes, rows_of
 from ritz.tasks.hebbian import Lesson, Memory, learn, tracked_vectors
 from ritz.tasks.memory import parse_budget
 
@@ -205,10 +205,8 @@ class GHA:
         stores = [matrix.store.folder] if isinstance(matrix, StoredMatrix) else []
         with session.team_over(stores) as team:
             state = learn(team, matrix, state, lesson)
-        self._largest, self.n_samples_seen_ = (
-            largest,
-            seen + matrix.shape[0] - int(matrix.table[0, START]),
-        )
+        first, last = rows_of(matrix)
+        self._largest, self.n_samples_seen_ = largest, seen + last - first
         self._become(state)
 
     def _become(self, state: Memory) -> None:

@@ -16,10 +16,14 @@ from ritz.tasks.threads import local_threads
 def project(rows: Any, vt: Any, mean: Array | None, scale: Array | None = None) -> Array:
     """((`rows` − `mean`) / `scale`) @ `vt`ᵀ. Sparse rows stay sparse."""
     v = np.asarray(vt).T
+    if scipy.sparse.issparse(rows) and rows.shape[1:] == (len(v),) and 4 * rows.nnz < len(v):
+        return _project_few(rows.tocsr(), v, mean, scale)
+    return _project(rows, v, mean, scale)
+
+
+def _project(rows: Any, v: Array, mean: Array | None, scale: Array | None) -> Array:
     dtype, (columns, k) = v.dtype, v.shape
-    if scale is not None:
-        v = v / scale[:, None]
-    v = np.ascontiguousarray(v, np.float64)
+    v = np.ascontiguousarray(v if scale is None else v / scale[:, None], np.float64)
 
     def coordinates(block: Any) -> Array:
         stored_dtype(block.dtype)
@@ -48,6 +52,18 @@ def reconstruct(scores: Any, vt: Any, mean: Array | None, scale: Array | None = 
     rows: Array = scores @ np.asarray(vt)
     rows = rows if scale is None else rows * scale
     return rows if mean is None else rows + mean
+
+
+def _project_few(rows: Any, v: Array, mean: Array | None, scale: Array | None) -> Array:
+    """Converting all of V would take far longer than these rows' products with their part of it."""
+    used = np.union1d(rows.indices, [0])
+    own_mean, own_scale = (None if given is None else given[used] for given in (mean, scale))
+    found = _project(rows[:, used], v[used], own_mean, own_scale)
+    if mean is not None:
+        rest = mean / (1 if scale is None else scale)
+        rest[used] = 0
+        found -= np.einsum("i,ij->j", rest, v)
+    return found
 
 
 def _less_full_columns(block: Any, mean: Array) -> tuple[Any, Array]:

@@ -114,21 +114,36 @@ def _partition_rows(
             wanted += size if wanted < size // 2 else 0
             stop = min(start + PARTITION_ROWS, source.shape[0] if batch is None else 2**32)
             if count >= wanted:
-                waiting = [joined(waiting)]
-                last_row = int(waiting[0].rows[wanted - 1])
-                if batch is not None or last_row < waiting[0].rows[-1]:
+                last_row = _row_at(waiting, wanted - 1)
+                if batch is not None or last_row < waiting[-1].rows[-1]:
                     stop = min(stop, last_row + 1)
             if stop > complete:
                 break
-            entries = joined(waiting)
-            taken = int(entries.rows.searchsorted(np.uint32(stop)))
+            # Only this partition's entries are joined: copying whole batches holds up the threads.
+            ends = [int(part.rows.searchsorted(np.uint32(stop))) for part in waiting]
+            taken = sum(ends)
             if taken > max(longest_row, 2 * size):
                 raise _row_too_long(stop - 1, taken)
-            yield start, stop, cut(entries, 0, taken)
-            waiting = [cut(entries, taken, count)]
+            heads = [cut(part, 0, end) for part, end in zip(waiting, ends, strict=True)]
+            tails = [cut(p, end, len(p.rows)) for p, end in zip(waiting, ends, strict=True)]
+            yield start, stop, joined(_filled(heads))
+            waiting = _filled(tails)
             start, count, done = stop, count - taken, done + taken
         if count > max(longest_row, 2 * size):
             raise _row_too_long(complete, count)
+
+
+def _row_at(parts: list[Entries], index: int) -> int:
+    for part in parts:
+        if index < len(part.rows):
+            break
+        index -= len(part.rows)
+    return int(part.rows[index])
+
+
+def _filled(parts: list[Entries]) -> list[Entries]:
+    """Those with entries; or else one, which still tells the type."""
+    return [part for part in parts if len(part.rows)] or parts[:1]
 
 
 def _row_too_long(row: int, count: int) -> MemoryBudgetError:

@@ -73,15 +73,16 @@ def _randomized(search: Search, settings: Settings, start: list[Panel]) -> _Foun
     k, width = search.k, search.space.width
     block = -(-(k + _OVERSAMPLING) // width) * width
     band = Band(search, start + search.random(max(block - count_columns(start), width)))
+    residual = 1.0
     for remaining in reversed(range(settings.passes or 1)):
-        pairs = band.grow()
-        search.watch(pairs.worst(k))
+        pairs = band.grow(last=not remaining)
+        search.watch((residual := pairs.worst(k)) if remaining else None)
         if not band.frontier:
             break
-        if remaining and band.size >= _BLOCKS * block:
+        if band.size >= _BLOCKS * block:
             band.restart(pairs, block)
     rounding = rounding_in(search.space, pairs.values[0], pairs.values[0])
-    visible = rounding > pairs.values[k - 1] * min(max(search.tol, pairs.worst(k) / 10), 1e-2)
+    visible = rounding > pairs.values[k - 1] * min(max(search.tol, residual / 100), 1e-2)
     if search.space.dtype == np.float32 and visible:
         raise NeedsMorePrecision
     return band, pairs
@@ -122,8 +123,8 @@ def _best_within(search: Search, panels: list[Panel], vectors: Array) -> _Found:
     if count:
         panels = panels + as_panels(search.space, count, lambda start, stop: vectors[start:stop])
     band = Band(search, panels + search.random(search.k - count_columns(panels)))
-    pairs = band.grow()
-    search.watch(pairs.worst(search.k))
+    pairs = band.grow(last=True)
+    search.watch(None)
     return band, pairs
 
 

@@ -73,14 +73,17 @@ class Band:
     def size(self) -> int:
         return int(self.relation.shape[1])
 
-    def grow(self, panels: int | None = None) -> RitzPairs:
-        """Multiply the first `panels` of the frontier, or all; in one pass, if memory allows."""
+    def grow(self, panels: int | None = None, last: bool = False) -> RitzPairs:
+        """Multiply the first `panels` of the frontier, or all; in one pass, if memory allows.
+
+        The `last` step spares the work of refilling the frontier, and so gives no residuals.
+        """
         block = self.frontier[:panels]
         self.basis, self.frontier = self.basis + block, self.frontier[len(block) :]
-        for first, last in tiles(0, len(block), self.search.operator.most_panels):
-            products = self.search.operator.grams(block[first:last])
+        for start, stop in tiles(0, len(block), self.search.operator.most_panels):
+            products = self.search.operator.grams(block[start:stop])
             while products:
-                columns = self._admit(products.pop(0))
+                columns = (self._project if last else self._admit)(products.pop(0))
                 padding = (0, len(columns) - len(self.relation)), (0, 0)
                 self.relation = np.hstack([np.pad(self.relation, padding), columns])
         values, vectors = np.linalg.eigh(self.relation[: self.size], "U")
@@ -98,6 +101,9 @@ class Band:
 
     def leading(self, pairs: RitzPairs, k: int) -> tuple[list[Panel], Array]:
         return self.search.space.mix(self.basis, pairs.vectors[:, :k]), pairs.values[:k]
+
+    def _project(self, block: Panel) -> Array:
+        return self.search.space.measure(block, self.basis)[: -block.columns]
 
     def _admit(self, block: Panel) -> Array:
         """Add what is new in `block` to the frontier, and return its coordinates."""

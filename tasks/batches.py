@@ -17,8 +17,8 @@ from ritz.storage.partition import STRIP_ROWS
 from ritz.storage.sources import Array
 from ritz.tasks.buffers import allocate
 from ritz.tasks.factors import sign_of
-from ritz.tasks.memory import LIBRARY_BYTES, format_bytes
-from ritz.tasks.panels import tiles
+from ritz.tasks.memory import format_bytes
+from ritz.tasks.panels import Span, tiles
 from ritz.tasks.plan import Machines
 from ritz.tasks.site import Site
 from ritz.tasks.strips import Outer, Strip, StripProducts, strips_of
@@ -29,9 +29,10 @@ Result = TypeVar("Result")
 
 WIDTH = 16
 BATCH_ENTRIES = 2**21
-BATCH_ROWS = 2**15
+BATCH_ROWS = 4 * STRIP_ROWS
 
 _DOUBLE = np.dtype(np.float64)
+_DIVISORS = 1, 2, 4
 _TILE_ROWS = 4096
 
 
@@ -111,41 +112,63 @@ def _by_panels(
     return total
 
 
-def batches_of(section: Matrix, site: Site, weight: float) -> Iterator[Batch]:
-    """Batches of about equal size. A short one would cost as much dense work as the others."""
-    rows = int(section.table[-1, STOP] - section.table[0, START])
-    count = max(section.nnz // BATCH_ENTRIES, 1)
-    entries, height = section.nnz / count, rows / max(rows // BATCH_ROWS, 1)
-    strips: list[Strip] = []
-    held = 0
-    for partition in section.partitions():
-        site.stop_if_asked()
-        for strip in strips_of(partition):
-            strips.append(strip)
-            held += strip.entries.stop - strip.entries.start
-            tall = strip.stop - strips[0].start
-            if held > entries * 0.9 or tall >= height or strip.stop == section.table[-1, STOP]:
-                yield Batch(strips, section.shape[1], np.full(tall, weight))
-                strips, held = [], 0
+@dataclass(frozen=True)
+class Reader:
+    """One thread's rows."""
+
+    section: Matrix
+    site: Site
+    divisor: int
+    """By how much batches are smaller than usual, for want of memory."""
+
+    @property
+    def rows(self) -> Span:
+        return rows_of(self.section)
+
+    def batches(self, weight: float) -> Iterator[Batch]:
+        """Of about equal size: a short one would cost as much dense work as the others."""
+        section, columns = self.section, self.section.shape[1]
+        entries = section.nnz / max(section.nnz * self.divisor // BATCH_ENTRIES, 1)
+        strips: list[Strip] = []
+        held = 0
+        for partition in section.partitions():
+            self.site.stop_if_asked()
+            for strip in strips_of(partition):
+                tall = strips and strip.stop - strips[0].start > BATCH_ROWS // self.divisor
+                if tall or held > entries * 0.9:
+                    yield Batch(strips, columns, np.full(strip.start - strips[0].start, weight))
+                    strips, held = [], 0
+                strips.append(strip)
+                held += strip.entries.stop - strip.entries.start
+        yield Batch(strips, columns, np.full(strips[-1].stop - strips[0].start, weight))
 
 
-def lane_bytes(matrix: Matrix, vectors: int) -> int:
-    """A thread's memory for a factor of this many vectors, and for a batch."""
-    rows, columns = min(matrix.shape[0], 2 * BATCH_ROWS + STRIP_ROWS), matrix.shape[1]
-    sparse = 3 * int(matrix.partition_bytes.max()) + 36 * min(matrix.nnz, BATCH_ENTRIES)
-    dense = (vectors + WIDTH) * (columns + 4 * min(rows, columns)) + 2 * WIDTH * (rows + columns)
-    return sparse + 8 * dense + 64 * (vectors + WIDTH) ** 2
+def rows_of(matrix: Matrix) -> Span:
+    return int(matrix.table[0, START]), int(matrix.table[-1, STOP])
 
 
 def check_room(matrix: Matrix, vectors: int, machines: Machines, title: str) -> None:
-    factor = 8 * matrix.shape[1] * vectors
-    needed = max(lane_bytes(matrix, vectors), 2 * factor) + 2 * factor
-    if needed > min(machines.capacity, machines.driver_capacity):
+    held = _held_bytes(matrix, vectors)
+    needed = max(_lane_bytes(matrix, vectors, _DIVISORS[-1]), held) + held
+    if (lacking := needed - min(machines.capacity, machines.driver_capacity)) > 0:
         raise MemoryBudgetError(
-            f"{title} needs {format_bytes(1.01 * (needed + LIBRARY_BYTES))} in each process for "
-            f"{matrix.shape[1]:,} columns at this k; lower k, raise `memory`, or use `svd`'s "
-            "default method, which can work from disk"
+            f"{title} keeps {vectors} vectors of {matrix.shape[1]:,} numbers in memory at this k; "
+            f"lower k, raise `memory` by {format_bytes(1.4 * lacking)}, or use `svd`'s default "
+            "method, which can work from disk"
         )
+
+
+def _held_bytes(matrix: Matrix, vectors: int) -> int:
+    """The factor that a pass starts from, and the one that the lanes' are merged into."""
+    return 16 * matrix.shape[1] * vectors
+
+
+def _lane_bytes(matrix: Matrix, vectors: int, divisor: int) -> int:
+    """A thread's memory for its factor and for a batch."""
+    rows, columns = min(matrix.shape[0], BATCH_ROWS // divisor), matrix.shape[1]
+    sparse = 3 * int(matrix.partition_bytes.max()) + 36 * min(matrix.nnz, BATCH_ENTRIES // divisor)
+    dense = (vectors + WIDTH) * (columns + 5 * min(rows, columns)) + 2 * WIDTH * (rows + columns)
+    return sparse + 8 * dense + 64 * (vectors + WIDTH) ** 2
 
 
 def map_lanes(
@@ -153,18 +176,16 @@ def map_lanes(
     name: str,
     matrix: Matrix,
     vectors: int,
-    learn: Callable[[Matrix, Site], Result],
+    learn: Callable[[Reader], Result],
     finish: Callable[[list[Result], int, Site], Any],
 ) -> list[Any]:
-    """Each thread `learn`s its section of the matrix, and each process `finish`es its threads'.
+    """Each thread `learn`s from its rows, and each process `finish`es its threads' results.
 
     `finish` is also given the process's first row, which tells the processes apart.
     """
-    each = lane_bytes(matrix, vectors)
 
     def job_for(first: int, last: int) -> Any:
-        held = 16 * matrix.shape[1] * vectors
-        return partial(_run_lanes, name, matrix.section(first, last), each, held, learn, finish)
+        return partial(_run_lanes, name, matrix.section(first, last), vectors, learn, finish)
 
     results = team.run(name, matrix.table[:, NNZ] + 1, job_for, remote=True)
     team.end_phase()
@@ -172,14 +193,22 @@ def map_lanes(
 
 
 def _run_lanes(
-    name: str, section: Matrix, each: int, held: int, learn: Any, finish: Any, site: Site
+    name: str, section: Matrix, vectors: int, learn: Any, finish: Any, site: Site
 ) -> Any:
-    threads = min(site.threads, (site.capacity - held) // each, section.nnz * 8 // BATCH_ENTRIES)
-    spans = lanes(section.table[:, NNZ] + 1, threads)
+    held = _held_bytes(section, vectors)
+    threads = max(min(site.threads, section.nnz * 8 // BATCH_ENTRIES), 1)
+    for divisor in _DIVISORS:
+        each = _lane_bytes(section, vectors, divisor)
+        if held + threads * each <= site.capacity:
+            break
+    spans = lanes(section.table[:, NNZ] + 1, min(threads, (site.capacity - held) // each))
     site.reserve(held + len(spans) * each)
+
+    def work(first: int, last: int) -> Any:
+        return learn(Reader(section.section(first, last), site, divisor))
+
     with single_threaded_blas():
-        found = site.parallel(name, lambda a, b: learn(section.section(a, b), site), spans)
-        return finish(found, int(section.table[0, START]), site)
+        return finish(site.parallel(name, work, spans), rows_of(section)[0], site)
 
 
 def merged(factors: list[Array], vectors: int) -> Array:

@@ -22,9 +22,9 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from ritz.storage.matrix import START, STOP, Matrix
+from ritz.storage.matrix import Matrix
 from ritz.storage.sources import Array
-from ritz.tasks.batches import WIDTH, Batch, batches_of, map_lanes, merged, turn_in_place
+from ritz.tasks.batches import WIDTH, Batch, Reader, map_lanes, merged, rows_of, turn_in_place
 from ritz.tasks.buffers import allocate
 from ritz.tasks.factors import as_panel
 from ritz.tasks.panels import Panel, Span
@@ -71,7 +71,7 @@ def learn(team: Team, matrix: Matrix, memory: Memory, lesson: Lesson) -> Memory:
     columns, vectors = memory.factor.shape
     past = as_panel(team, memory.factor) if memory.weight else None
     mean = None if memory.mean is None else as_panel(team, memory.mean[:, None])
-    lane = _Lane(lesson, _rows_of(matrix), vectors, memory.weight, past, mean)
+    lane = _Lane(lesson, rows_of(matrix), vectors, memory.weight, past, mean)
     # Factors are too large to send through the scheduler. Each process has its place in this panel.
     outbox = team.panel(matrix.shape[0] * columns, vectors, vectors, memory.factor.dtype)
 
@@ -99,17 +99,17 @@ class _Lane:
         panels = (panel and panel.within(0, panel.rows) for panel in (self.past, self.mean))
         return _Lane, (self.lesson, self.rows, self.vectors, self.weight, *panels)
 
-    def __call__(self, section: Matrix, site: Site) -> Memory:
+    def __call__(self, reader: Reader) -> Memory:
         """Start from a share of the past, so that the lanes together count it once."""
-        lesson, (first, last), (top, end) = self.lesson, _rows_of(section), self.rows
-        columns = section.shape[1]
+        lesson, (first, last), (top, end) = self.lesson, reader.rows, self.rows
+        columns, site = reader.section.shape[1], reader.site
         share = (last - first) / (end - top) * 0.5 ** ((end - top) / lesson.half_life)
         factor, weight = allocate((columns, self.vectors), np.dtype(float)), self.weight * share
         np.multiply(site.read(self.past, 0, columns) if self.past else 0, share**0.5, out=factor)
         mean = site.read(self.mean, 0, columns)[:, 0] if self.mean else None
         known = lesson.centring.load(site, (first, last), columns) if lesson.centring else None
         random = np.random.default_rng((*lesson.seed, first))
-        for batch in batches_of(section, site, 2.0**lesson.shift):
+        for batch in reader.batches(2.0**lesson.shift):
             ages = end - 1 - np.arange(batch.start, batch.start + len(batch))
             weights = 0.5 ** (ages / lesson.half_life)
             if not (added := float(weights.sum())):
@@ -215,7 +215,3 @@ def _joined(shift: int, first: Memory, second: Memory) -> Memory:
         mean = first.mean + gap * (second.weight / weight)
         factors += [np.ldexp(gap, shift)[:, None] * np.sqrt(first.weight * second.weight / weight)]
     return Memory(merged(factors, first.factor.shape[1]), weight, mean)
-
-
-def _rows_of(matrix: Matrix) -> Span:
-    return int(matrix.table[0, START]), int(matrix.table[-1, STOP])

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from ritz.storage.matrix import START, STOP, Matrix
+from ritz.storage.matrix import Matrix
 from ritz.storage.sources import Array
-from ritz.tasks.batches import Batch, batches_of, map_lanes, merged
+from ritz.tasks.batches import Batch, Reader, map_lanes, merged
 from ritz.tasks.factors import as_panel
 from ritz.tasks.panels import Panel
 from ritz.tasks.site import Site
@@ -105,12 +105,12 @@ class _Lane:
     count: int
     seed: tuple[int, ...]
 
-    def __call__(self, section: Matrix, site: Site) -> _Drawn:
-        columns, span = section.shape[1], (section.table[0, START], section.table[-1, STOP])
+    def __call__(self, reader: Reader) -> _Drawn:
+        columns, site = reader.section.shape[1], reader.site
         known = site.read(self.known, 0, columns) if self.known else np.empty((columns, 0))
-        removed = self.centring.load(site, span, columns) if self.centring else None
+        removed = self.centring.load(site, reader.rows, columns) if self.centring else None
         drawn: list[_Drawn] = []
-        for batch in batches_of(section, site, 2.0**self.shift):
+        for batch in reader.batches(2.0**self.shift):
             batch.removed = removed
             drawn = [_first(self.count, [*drawn, self._draw(batch, known)])]
         return drawn[0]

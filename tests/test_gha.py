@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
-from helpers import RITZ, decaying, random_matrix, run_ritz, wait_until, with_spectrum
+from helpers import RITZ, decaying, random_matrix, wait_until, with_spectrum
+from matrices import counts, standardized
 from sklearn.datasets import dump_svmlight_file
-from test_pca import counts, standardized
 
 import ritz
-from ritz.pipeline.cli import main
 from ritz.pipeline.session import Session
 from ritz.tasks import hebbian
 from ritz.tasks.batches import Batch
@@ -184,26 +183,25 @@ def svmlight(matrix, zero_based):
 
 
 @pytest.fixture
-def piped(monkeypatch, tmp_path):
-    def run(content, *options):
+def piped(monkeypatch, call):
+    def run(content, options):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(content))))
-        monkeypatch.setattr("ritz.pipeline.cli._set_up_process", lambda: None)
-        return main(["stream", "-", "-o", str(tmp_path / "g.zarr"), *options])
+        status, _, message = call(f"stream - -o g.zarr {options}")
+        return message if status else None
 
     return run
 
 
 @pytest.mark.parametrize("zero_based", [False, True])
-def test_standard_input_resumes_even_if_index_0_comes_late(zero_based, piped, tmp_path, capsys):
+def test_standard_input_resumes_even_if_index_0_comes_late(zero_based, piped, tmp_path):
     matrix = counts(300, 40).toarray()
     matrix[:200, 0], matrix[-1, [0, -1]] = 0, 50
-    assert piped(svmlight(matrix[:200], zero_based), "-k", "5") == 0
-    assert piped(svmlight(matrix[200:], zero_based), "-k", "5") == 1
-    assert piped(svmlight(matrix[200:], zero_based), "-k", "6", "--resume") == 1
-    assert piped(svmlight(matrix[200:], zero_based) + b"1 2:x\n", "--resume") == 1
-    assert piped(svmlight(matrix[200:], zero_based), "--resume") == 0
-    errors = capsys.readouterr().err
-    assert "--resume" in errors and "k=5" in errors and "line 101" in errors
+    early, late = (svmlight(rows, zero_based) for rows in (matrix[:200], matrix[200:]))
+    assert not piped(early, "-k 5")
+    assert "--resume" in piped(late, "-k 5")
+    assert "k=5" in piped(late, "-k 6 --resume")
+    assert "line 101" in piped(late + b"1 2:x\n", "--resume")
+    assert not piped(late, "--resume")
     gha = ritz.open(tmp_path / "g.zarr")
     assert gha.shape == (300, 40) and captured(matrix, gha.components_) > 0.999
 
@@ -211,12 +209,12 @@ def test_standard_input_resumes_even_if_index_0_comes_late(zero_based, piped, tm
 def test_standard_input_in_another_format(piped, tmp_path):
     matrix, text = counts(100, 30), io.BytesIO()
     scipy.io.mmwrite(text, matrix)
-    assert piped(b"", "-k", "3") == 1
-    assert piped(text.getvalue(), "-k", "3") == 0
+    assert "no rows" in piped(b"", "-k 3")
+    assert not piped(text.getvalue(), "-k 3")
     assert captured(matrix, ritz.open(tmp_path / "g.zarr").components_) > 0.999
 
 
-def test_a_growing_store_is_followed_and_no_row_is_learned_twice(tmp_path):
+def test_a_growing_store_is_followed_and_no_row_is_learned_twice(call, tmp_path):
     matrix, out = counts(500, 40), tmp_path / "g.zarr"
     store = ritz.ingest(matrix[:200], tmp_path / "a.zarr")
     command = [*RITZ, "stream", store.path, "-k", "4", "-o", out, "--follow", "--every", "0.05"]
@@ -228,7 +226,7 @@ def test_a_growing_store_is_followed_and_no_row_is_learned_twice(tmp_path):
         finally:
             process.send_signal(signal.SIGTERM)
     store.append(matrix[400:])
-    shown = json.loads(run_ritz("stream", store.path, "-o", out, "--resume", "--json").stdout)
+    shown = json.loads(call("stream a.zarr -o g.zarr --resume --json")[1])
     assert shown["shape"] == [500, 40]
     np.testing.assert_allclose(shown["s"], np.linalg.svd(matrix.toarray())[1][:4], rtol=1e-3)
 

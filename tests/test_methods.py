@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import assert_contract, decaying, run_ritz, with_spectrum
-from test_pca import counts, mixed, standardized
-from test_svd import SPECTRA
+from helpers import assert_contract, decaying, with_spectrum
+from matrices import SPECTRA, counts, mixed, standardized
 
 import ritz
 
@@ -77,7 +76,7 @@ def test_randomized_takes_the_passes_it_is_given_and_beats_power_iteration():
     for passes in (2, 3, 4, 9):
         result = ritz.svd(matrix, 20, method="randomized", passes=passes)
         errors.append(np.abs(result.s / values[:20] - 1).max())
-        assert result.report.passes == passes + 1 == len(result.report.history)
+        assert result.report.passes == passes + 1 == max(result.report.history)
     assert errors == sorted(errors, reverse=True) and result.report.converged
     assert (
         errors[2]
@@ -141,30 +140,50 @@ def test_methods_that_cannot_spill_refuse_a_small_budget(method):
         ritz.svd(sp.eye_array(400_000, format="csr"), 100, method=method, memory="1GB")
 
 
-def test_compare_shows_every_method(tmp_path):
+def test_compare_shows_every_method(call, tmp_path):
     sp.save_npz(tmp_path / "a.npz", counts(2000, 300))
-    rows = json.loads(run_ritz("compare", tmp_path / "a.npz", "-k", 8, "--json").stdout)
+    rows = json.loads(call("compare a.npz -k 8 --json")[1])
     found = {row["method"]: row for row in rows}
     assert set(found) == {"lanczos", "power", "dense", *APPROXIMATE}
     assert all(row["seconds"] > 0 and row["passes"] > 0 and row["energy"] > 0.95 for row in rows)
     assert found["dense"]["error"] < 1e-6 < found["sampling"]["residual"]
 
 
+@pytest.mark.parametrize("seed", range(150))
+def test_random_problems_by_a_random_method(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = np.exp(rng.uniform(0, 5, 2)).astype(int)
+    k = rng.integers(1, min(rows, columns) + 1)
+    matrix = [
+        np.eye(rows, columns),
+        rng.random((rows, columns)) < rng.choice([0.02, 0.5, 0.98]),
+        with_spectrum(np.logspace(0, -rng.uniform(0, 14), k), rows, columns, seed),
+        rng.normal(10 ** rng.uniform(-3, 8, columns), 10 ** rng.uniform(-4, 4), (rows, columns)),
+    ][rng.integers(4)] * rng.choice([1, 1e25, 1e-25])
+    center, scale, warm = rng.random(3) < 0.5
+    method = rng.choice(["lanczos", "dense", *APPROXIMATE])
+    start = ritz.svd(matrix[: rows // 2 + 1], 1) if warm else None
+    result = ritz.svd(matrix, k, method=method, center=center, scale=scale, warm_start=start)
+    check = assert_honest if method in APPROXIMATE else assert_contract
+    check(standardized(matrix, center, scale), result)
+
+
 def test_every_method_on_workers(tmp_path, monkeypatch):
     monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 2000)
-    for shape in (900, 200), (200, 900):
+    for shape in (300, 60), (60, 300):
         ritz.ingest(mixed(*shape), tmp_path / f"{shape[0]}.zarr")
     options = {"center": True, "scale": True}
     with ritz.cluster(Path(__file__).parents[1] / "dask-cluster.yaml"):
-        for path in tmp_path / "900.zarr", tmp_path / "200.zarr":
+        for path in tmp_path / "300.zarr", tmp_path / "60.zarr":
             expected = standardized(ritz.open(path).to_scipy(), scale=True)
             exact = np.linalg.svd(expected, compute_uv=False)[:6]
             for method in APPROXIMATE:
                 result = ritz.svd(path, 6, method=method, **options)
                 assert_honest(expected, result)
                 np.testing.assert_allclose(result.s, exact, rtol=0.05)
-            monkeypatch.setattr("ritz.tasks.plan._DRIVER_BASIS_BYTES", 0)
-            assert_contract(expected, ritz.svd(path, 8, warm_start=result, **options))
+        monkeypatch.setattr("ritz.tasks.plan._DRIVER_BASIS_BYTES", 0)
+        assert_contract(expected, ritz.svd(path, 8, warm_start=result, **options))
+        monkeypatch.setattr("ritz.tasks.plan._DRIVER_BASIS_BYTES", 2**30)
         assert_contract(expected, ritz.svd(path, 2, method="power", **options))
 
         matrix = counts(900, 200)

@@ -5,36 +5,9 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 from helpers import assert_contract, decaying, random_matrix, with_spectrum
+from matrices import counts, dwarfed, mixed, standardized
 
 import ritz
-
-
-def standardized(matrix, center=True, scale=False):
-    dense = (matrix.toarray() if sp.issparse(matrix) else matrix).astype(np.float64)
-    shifted = dense - dense[0]  # Exact where the mean dwarfs the spread.
-    deviations = np.where(np.ptp(dense, axis=0) > 0, shifted.std(axis=0), 1)
-    return (shifted - shifted.mean(axis=0) if center else dense) / (deviations if scale else 1)
-
-
-def counts(rows, columns, seed=0):
-    rng = np.random.default_rng(seed)
-    rates = rng.gamma(0.3, size=(rows, 6)) @ rng.gamma(0.2, size=(6, columns))
-    return sp.csr_array(rng.poisson(rates).astype(np.float32))
-
-
-def dwarfed(rows, columns, mean):
-    rng = np.random.default_rng(0)
-    return with_spectrum(30 * decaying(60), rows, columns) + mean * rng.uniform(-1, 1, columns)
-
-
-def mixed(rows, columns):
-    """Sparse columns beside a time stamp, a constant, an empty one, and one with a single zero."""
-    matrix = counts(rows, columns).toarray().astype(np.float64)
-    matrix[:, :3] = [1.7e9, 0.1, 0]
-    matrix[:, 0] += np.random.default_rng(1).normal(0, 3, rows)
-    matrix[1:, 3] += 500
-    return sp.csr_array(matrix)
-
 
 MATRICES = {
     "counts": counts,
@@ -109,6 +82,8 @@ def test_new_rows_are_projected_and_mapped_back(form):
     expected = (matrix[300:] - result.mean) / result.scale @ result.vt.T
     np.testing.assert_allclose(coordinates, expected, atol=1e-10)
     np.testing.assert_allclose(result.inverse_transform(coordinates), matrix[300:], atol=1e-6)
+    lone = matrix[:1] * (np.arange(60) < 9)
+    np.testing.assert_allclose(result.transform(form(lone)), result.transform(lone), atol=1e-10)
 
 
 @pytest.mark.parametrize("rows, cause", [(np.ones((2, 5)), "shape"), ([[np.nan] * 30], "NaN")])

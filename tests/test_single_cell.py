@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
-from helpers import assert_same_matrix, leftovers, run_ritz
+from helpers import assert_same_matrix, leftovers
+from matrices import counts
 from sklearn.decomposition import PCA
-from test_pca import counts
 
 import ritz
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:::anndata")
 
 COUNTS = sp.csr_matrix(counts(120, 50))
 CELLS, GENES = [f"cell-{n}" for n in range(120)], [f"gène{n}" for n in range(50)]
@@ -136,11 +136,10 @@ def test_preparation_that_is_refused(options, cause, cells, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_from_counts_to_anndata(cells, tmp_path):
-    source, store, out = saved(cells, "h5ad", tmp_path), tmp_path / "a.zarr", tmp_path / "s.zarr"
-    steps = "--normalize", 1e4, "--log1p", "--columns", "highly_variable"
-    run_ritz("ingest", source, "-o", store, *steps, check=True)
-    shown = json.loads(run_ritz("svd", store, "-k", 0.5, "--center", "-o", out, "--json").stdout)
+def test_from_counts_to_anndata(cells, call, tmp_path):
+    source, out = saved(cells, "h5ad", tmp_path), tmp_path / "s.zarr"
+    call("ingest cells.h5ad -o a.zarr --normalize 1e4 --log1p --columns highly_variable")
+    shown = json.loads(call("svd a.zarr -k 0.5 --center -o s.zarr --json")[1])
     expected = PCA(0.5).fit(prepared())
     np.testing.assert_allclose(shown["shares"], expected.explained_variance_ratio_, rtol=1e-5)
 

@@ -9,30 +9,9 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 from helpers import assert_contract, decaying, random_matrix, sparse_with_spectrum, with_spectrum
+from matrices import SPECTRA
 
 import ritz
-
-TAIL = 0.9 * decaying(300)
-
-SPECTRA = {
-    "repeated": ([5, 5, 5, 1, *TAIL], 3),
-    "more copies than the block is wide": ([*[3] * 45, *TAIL], 60),
-    "more copies than k": ([*[3] * 45, *TAIL], 20),
-    "copies below the top": ([9, 8, *[2] * 20, 1.5, *TAIL], 24),
-    "two sets of copies": ([*[4] * 20, *[2] * 35, *TAIL], 64),
-    "bunched within 1e-7": ([*(3 + 1e-7 * np.arange(40)), *TAIL], 50),
-    "bunched within 1e-4": ([*(3 + 1e-5 * np.arange(40)), *TAIL], 50),
-    "bunched within 1e-2": ([*(3 + 1e-3 * np.arange(40)), *TAIL], 50),
-    "one value above a flat rest": ([1.001, *[1] * 349], 5),
-    "a dominant value": ([1e4, *TAIL], 10),
-    "a crushing value": ([1e10, *TAIL], 10),
-    "five decades": (np.logspace(0, -5, 40), 30),
-    "twenty decades": (np.logspace(0, -20, 60), 55),
-    "steps of decades": (np.repeat([1, 1e-4, 1e-8, 1e-11], 20), 75),
-    "rank one": ([2], 12),
-    "rank below k": (decaying(20), 50),
-    "rank equal to k": (decaying(32), 32),
-}
 
 
 @pytest.mark.parametrize("tol", [1e-4, 1e-10])

@@ -12,7 +12,7 @@ from helpers import (
     sparse_with_spectrum,
     with_spectrum,
 )
-from test_svd import SPECTRA
+from matrices import SPECTRA
 
 import ritz
 
@@ -45,6 +45,15 @@ def test_a_stale_handle_loses_nobody_s_rows(tmp_path):
     first = ritz.ingest(sp.csr_array((3, 40)), tmp_path / "a.zarr")
     ritz.open(first.path).append(OLD)
     assert_same_matrix(first.append(NEW).to_scipy(), sp.vstack([sp.csr_array((3, 40)), OLD, NEW]))
+
+
+def test_the_commands_append_and_update(call, tmp_path):
+    sp.save_npz(tmp_path / "new.npz", NEW)
+    ritz.svd(ritz.ingest(OLD, "a.zarr"), 4, out="old.zarr")
+    assert "350 x 40" in call("append a.zarr new.npz")[1]
+    assert "not a matrix" in call("append old.zarr new.npz")[2]
+    call("svd a.zarr -k 6 --method lanczos --warm-start old.zarr -o old.zarr --overwrite")
+    assert_contract(sp.vstack([OLD, NEW]), ritz.open("old.zarr"))
 
 
 def test_labels_and_columns_grow(tmp_path):
