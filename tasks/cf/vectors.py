@@ -4,6 +4,7 @@ A user's vector is [k factors, bias, 1] and an item's is [k factors, 1, bias], s
 product is the standardized rating. Zeros fill out the SIMD width. Implicit models have no biases.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,7 +86,8 @@ def aligned(values: Any, width: int | None = None) -> Array:
 
 
 def lanes_of(vectors: Array) -> Lanes:
-    return lanes_for(vectors.shape[1], SINGLE)
+    """A power of two, since LLVM makes slow code for vectors of other lengths."""
+    return lanes_for(math.gcd(vectors.shape[1], 64), SINGLE)
 
 
 def estimates(rows: Rows, own: Array, other: Array) -> Array:

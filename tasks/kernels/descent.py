@@ -4,13 +4,14 @@ import numpy as np
 
 from ritz.storage.jit import kernel
 from ritz.storage.sources import Array
-from ritz.tasks.kernels.elementwise import add_product, inner, scaled
-from ritz.tasks.kernels.vectors import Lanes, load, prefetch, store
+from ritz.tasks.kernels.elementwise import add_product, lane_sum, scaled
+from ritz.tasks.kernels.vectors import Lanes, load, store, zeros
 
 KNOTS = 5
 """A response is x plus a line through these many heights, at x = -2, -1, 0, 1 and 2."""
 
-_AHEAD = 8
+_STREAMS = 4
+"""A user's steps must wait for each other, so this many stretches of the entries take turns."""
 
 
 @kernel
@@ -32,15 +33,20 @@ def descend(
     knots: the column where each user's response begins, or 0.
     """
     (users, items), (user_rates, item_rates) = vectors, rates
-    width, squares = len(lanes), 0.0
-    for at in range(np.uint64(len(entries))):
+    width, squares, length = users.shape[1], 0.0, -(-len(entries) // _STREAMS)
+    for turn in range(length * _STREAMS):
+        at = np.uint64(turn % _STREAMS * length + turn // _STREAMS)
+        if at >= np.uint64(len(entries)):
+            continue
         user, item = entries[at, 0], entries[at, 1]
-        if at + np.uint64(_AHEAD) < np.uint64(len(entries)):
-            prefetch(items, entries[at + np.uint64(_AHEAD), 1] * width, lanes)
-            if entries[at + np.uint64(_AHEAD), 0] != entries[at + np.uint64(_AHEAD - 1), 0]:
-                prefetch(users, entries[at + np.uint64(_AHEAD), 0] * width, lanes)
-        p, q = load(users, user * width, lanes), load(items, item * width, lanes)
-        estimate = inner(p, q)
+        total = zeros(lanes)
+        for column in range(0, width, len(lanes)):
+            p, q = (
+                load(users, user * width + column, lanes),
+                load(items, item * width + column, lanes),
+            )
+            total = add_product(total, p, q)
+        estimate = lane_sum(total)
         error = pull = targets[at, 2] - estimate
         knot, share = 0, np.float32(0)
         if knots:
@@ -54,15 +60,16 @@ def descend(
         if not len(columns):
             continue
 
-        penalties = load(columns, 2 * width, lanes)
-        move = add_product(
-            scaled(user_rates[user, 0] * pull, q), scaled(-user_rates[user, 1], p), penalties
-        )
-        store(users, user * width, add_product(p, load(columns, 0, lanes), move))
-        move = add_product(
-            scaled(item_rates[item, 0] * pull, p), scaled(-item_rates[item, 1], q), penalties
-        )
-        store(items, item * width, add_product(q, load(columns, width, lanes), move))
+        user_pull, user_decay = user_rates[user, 0] * pull, -user_rates[user, 1]
+        item_pull, item_decay = item_rates[item, 0] * pull, -item_rates[item, 1]
+        for column in range(0, width, len(lanes)):
+            own, other = user * width + column, item * width + column
+            p, q = load(users, own, lanes), load(items, other, lanes)
+            penalties = load(columns, 2 * width + column, lanes)
+            move = add_product(scaled(user_pull, q), scaled(user_decay, p), penalties)
+            store(users, own, add_product(p, load(columns, column, lanes), move))
+            move = add_product(scaled(item_pull, p), scaled(item_decay, q), penalties)
+            store(items, other, add_product(q, load(columns, width + column, lanes), move))
         if knots:
             for column, weight in ((knot, np.float32(1) - share), (knot + 1, share)):
                 slope = user_rates[user, 0] * error - user_rates[user, 1] * users[user, column]

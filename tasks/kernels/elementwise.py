@@ -1,5 +1,5 @@
 # mypy: disallow-untyped-decorators=False
-"""Lane-by-lane products and comparisons of the vectors of `vectors.py`."""
+"""Lane-by-lane products, sums and comparisons of the vectors of `vectors.py`."""
 
 from typing import Any
 
@@ -29,26 +29,15 @@ def scaled(_: Any, scale: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def inner(_: Any, one: Any, other: Any) -> Any:
-    """The inner product of two vectors whose lanes are a multiple of 16."""
-
+def lane_sum(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        products = builder.fmul(*args, flags=("contract",))
-        terms = [_lanes(builder, products, first) for first in range(0, one.count, 16)]
-        while len(terms) > 1:  # As a tree, since each sum must wait for its terms.
-            terms = [*terms[2:], builder.fadd(*terms[:2], flags=("contract",))]
-        element = products.type.element
-        kind = ir.FunctionType(element, [element, terms[0].type])
-        name = f"llvm.vector.reduce.fadd.v16f{one.dtype.bitwidth}"
+        element = args[0].type.element
+        kind = ir.FunctionType(element, [element, args[0].type])
+        name = f"llvm.vector.reduce.fadd.v{vector.count}f{vector.dtype.bitwidth}"
         reduce = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(reduce, [element(-0.0), terms[0]], fastmath=("reassoc",))
+        return builder.call(reduce, [element(-0.0), args[0]], fastmath=("reassoc",))
 
-    return one.dtype(one, other), emit
-
-
-def _lanes(builder: Any, vector: Any, first: int) -> Any:
-    picked = ir.VectorType(ir.IntType(32), 16)(list(range(first, first + 16)))
-    return builder.shuffle_vector(vector, vector, picked)
+    return vector.dtype(vector), emit
 
 
 @intrinsic

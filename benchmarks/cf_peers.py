@@ -1,0 +1,79 @@
+"""Other libraries' recommenders. A set-up is prepared outside the clock, and returns `fit`.
+
+`fit()` gives a function from test users and items to ratings. Ids are numbers from 0.
+"""
+
+import contextlib
+import sys
+
+import numpy as np
+import scipy.sparse as sp
+
+from ritz.tasks.threads import local_threads
+
+
+def libmf(train, penalty):
+    with contextlib.redirect_stdout(sys.stderr):
+        from libmf import mf
+    triples = np.ascontiguousarray(train[["user", "item", "rating"]], np.float32)
+    penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": penalty, "lambda_q2": penalty}
+
+    def fit():
+        engine = mf.MF(k=64, nr_iters=20, nr_threads=local_threads(), quiet=True, **penalties)
+        engine.fit(triples)
+
+        def predict(users, items):
+            found = np.einsum("ij,ij->i", engine.p_factors()[users], engine.q_factors()[items])
+            return np.where(np.isnan(found), train.rating.mean(), found)
+
+        return predict
+
+    return fit
+
+
+def myfm(train, sweeps):
+    from myfm import MyFMRegressor
+
+    sides = [train.user.max() + 1, train["item"].max() + 1]
+
+    def design(users, items):
+        columns = np.column_stack([users, sides[0] + items]).ravel()
+        starts = np.arange(0, len(columns) + 1, 2)
+        return sp.csr_matrix((np.ones(len(columns)), columns, starts), (len(users), sum(sides)))
+
+    x, y = design(train.user, train["item"]), train.rating.to_numpy(float)
+
+    def fit():
+        engine = MyFMRegressor(rank=32)
+        engine.fit(x, y, n_iter=sweeps, n_kept_samples=sweeps - 5, group_shapes=sides)
+        return lambda users, items: engine.predict(design(users, items))
+
+    return fit
+
+
+def surprise(train):
+    from surprise import SVD, Dataset, Reader
+
+    reader = Reader(rating_scale=(train.rating.min(), train.rating.max()))
+    data = Dataset.load_from_df(train[["user", "item", "rating"]], reader).build_full_trainset()
+
+    def fit():
+        engine = SVD(random_state=0).fit(data)
+        pairs = np.frompyfunc(lambda user, item: engine.predict(user, item).est, 2, 1)
+        return lambda users, items: pairs(users, items).astype(float)
+
+    return fit
+
+
+def implicit_als(clicks, alpha, penalty):
+    """Here `fit()` gives the library's own model. `clicks` is a SciPy matrix."""
+    from implicit.cpu.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    def fit():
+        with threadpool_limits(1, "blas"):  # As the library asks.
+            engine = AlternatingLeastSquares(64, penalty, alpha, iterations=15, random_state=0)
+            engine.fit(clicks, show_progress=False)
+        return engine
+
+    return fit
