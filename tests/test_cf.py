@@ -1,6 +1,7 @@
 """Predicting, recommending, adding and saving, against brute force."""
 
 import logging
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -279,6 +280,14 @@ def test_saving_again_writes_only_what_changed(tmp_path):
         rival.save(path)
     ritz.export(path, tmp_path / "m.npz")
     np.testing.assert_array_equal(np.load(tmp_path / "m.npz")["item_factors"], one.item_factors)
+
+
+def test_a_copy_is_a_model_of_its_own(model):
+    before = model.predict(1, model.items)
+    copy = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(copy.predict(1, model.items), before)
+    assert copy.add([(1, 5, -9)]).predict(1, 5) < model.predict(1, 5)
+    np.testing.assert_array_equal(model.predict(1, model.items), before)
 
 
 def test_every_damaged_file_is_named(model, tmp_path):

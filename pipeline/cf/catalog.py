@@ -1,5 +1,6 @@
 """Items' titles and genres, and the few numbers that the genres come down to."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from ritz.storage.ids import Ids
 from ritz.storage.plain import Strings
 from ritz.storage.readers.catalogs import read_catalog
 from ritz.storage.sources import Array
+
+logger = logging.getLogger("ritz")
 
 _CONCEPTS = 20
 
@@ -35,6 +38,11 @@ def traits_of(catalog: Bundle | None, items: Any, required: bool = False) -> Arr
     if required and rows.max() < 0:
         raise InputError(
             f"`items` lists none of the rated items, such as {items[0].as_py()!r}; check its ids"
+        )
+    if required and (rows < 0).mean() > 0.1:
+        example = items[int(rows.argmin())].as_py()
+        logger.warning(
+            "`items` lacks %d of the rated items, such as %r.", (rows < 0).sum(), example
         )
     traits: Array = catalog["traits"][rows] * (rows[:, None] >= 0)
     return traits

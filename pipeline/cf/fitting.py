@@ -13,7 +13,9 @@ from crc32c import crc32c
 
 from ritz.pipeline.cf.baselines import Baseline
 from ritz.pipeline.cf.catalog import traits_of
+from ritz.pipeline.cf.evaluation import Pairs, evaluate, hold_out
 from ritz.pipeline.cf.fitted import Facts, Fitted, Group
+from ritz.pipeline.cf.scoring import Scorer
 from ritz.pipeline.cf.settings import BASELINES, Settings
 from ritz.pipeline.session import Session
 from ritz.storage.bundles import Bundle
@@ -91,6 +93,17 @@ class Fit:
             }
             fitted = self._assemble(trainer, picks, history)
         return fitted.with_facts(report=report | {"seconds": time.perf_counter() - started})
+
+    def measured(self, holdout: Any, split: str, refit: bool) -> Fitted:
+        """Fit without a holdout and measure on it; then, to `refit`, fit again on everything."""
+        kept, test = hold_out(self.data, holdout, split, self.settings.seed)
+        fitted = replace(self, data=kept, watched=test).run()
+        figures = {"split": split} | evaluate(Scorer(fitted), Pairs.of(test))
+        history = fitted.facts.history
+        if refit:
+            del fitted, kept  # Their memory is needed.
+            fitted = self.run()
+        return fitted.with_facts(history=history, report=fitted.facts.report | {"holdout": figures})
 
     @cached_property
     def layout(self) -> Layout:

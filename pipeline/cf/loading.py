@@ -26,15 +26,25 @@ def load(
     reading: Reading,
     implicit: bool,
     known: tuple[Ids, Ids] | None = None,
+    lasting: bool = False,
 ) -> Numbered:
-    """Ratings stay in memory if they are few enough, and no worker must read them."""
+    """Ratings stay in memory if they are few enough, and no worker must read them.
+
+    known: the ids of a model that the ratings are added to.
+    lasting: whether ratings in scratch must outlast the session.
+    """
 
     def place(size: int) -> Workshop | None:
-        spills = session.workers or size > session.capacity // 6
-        return Workshop(session.root) if spills and not known else None
+        if known or not (session.workers or size > session.capacity // 6):
+            return None
+        workshop = Workshop(session.root)
+        if not lasting:
+            session.callback(workshop.close)
+        return workshop
 
-    # A matrix's rows and columns keep their numbers.
-    shape = source.shape if hasattr(source, "nnz") and not hasattr(source, "row_labels") else (0, 0)
+    # A matrix's rows and columns keep their numbers, unless nearly all of them are empty.
+    is_matrix = hasattr(type(source), "nnz") and not hasattr(source, "row_labels")
+    shape = source.shape if is_matrix and sum(source.shape) < 10 * source.nnz + 1000 else (0, 0)
     users, items = known or (Ids(pa.array(np.arange(side))) for side in shape)
     with Scratch(session.root) as scratch:
         resources = Resources(session.capacity, session.threads, scratch)

@@ -6,16 +6,18 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
-from ritz.pipeline.cf.evaluation import Pairs, check_holdout, evaluate, hold_out
+from ritz.pipeline.cf.evaluation import check_holdout
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.queries import Queryable
 from ritz.pipeline.cf.scoring import Scorer
 from ritz.pipeline.cf.settings import Settings
 from ritz.storage.commit import committing
-from ritz.storage.errors import InputError, StoreError
-from ritz.storage.folders import Folder, Location, folder_at
+from ritz.storage.display import notebook_view
+from ritz.storage.errors import InputError
+from ritz.storage.folders import Location, folder_at
+from ritz.storage.homes import Homes
 from ritz.storage.readers.rating_columns import Reading
-from ritz.storage.store import Store, find_root, open_store, read_header
+from ritz.storage.store import Store, open_store
 from ritz.tasks.cache import Cache
 from ritz.tasks.memory import capacity_within, default_budget, parse_budget
 
@@ -56,8 +58,7 @@ class Recommender(Queryable):
         self.settings = Settings(k, method, implicit, *numbers, profile, center, clip, seed)
         self.memory, self.scratch = parse_budget(memory), scratch
         self._ready: Scorer | None = None
-        self._homes: dict[Folder, int] = {}
-        """The stores that this model came from or was saved to, with their headers' checksums."""
+        self._homes = Homes()
 
     def __repr__(self) -> str:
         about = f"{self.settings.method}, k={self.settings.factors}"
@@ -65,6 +66,10 @@ class Recommender(Queryable):
             return f"<ritz Recommender, {about}, not fitted>"
         users, items = len(self._fitted.users), len(self._fitted.items)
         return f"<ritz Recommender of {users:,} users and {items:,} items, {about}>"
+
+    def _repr_html_(self) -> str:
+        facts = self.report if self._ready else {"method": self.settings.method, "fitted": False}
+        return notebook_view("ritz Recommender", {n: x for n, x in facts.items() if n != "holdout"})
 
     @classmethod
     def open(
@@ -146,24 +151,17 @@ class Recommender(Queryable):
         ):
             catalog = warm.bundles.get("catalog") if warm else None
             catalog = catalog if items is None else make_catalog(items, options.encoding)
-            data = load(session, ratings, options, settings.implicit)
-            job, facts, measured = Fit(session, data, settings, catalog, warm), {}, {}
-            if holdout is not None:
-                kept, test = hold_out(data, holdout, split, settings.seed)
-                fitted = replace(job, data=kept, watched=test).run()
-                measured = {"holdout": {"split": split} | evaluate(Scorer(fitted), Pairs.of(test))}
-                facts = {"history": fitted.facts.history}
-            if holdout is None or refit:
-                fitted = None  # type: ignore[assignment]  # Its memory is needed.
-                fitted = job.run()
-            report = fitted.facts.report | measured | {"seconds": time.perf_counter() - started}
-            fitted = fitted.with_facts(**facts, report=report)
+            data = load(session, ratings, options, settings.implicit, lasting=not target)
+            job = Fit(session, data, settings, catalog, warm)
+            fitted = job.run() if holdout is None else job.measured(holdout, split, refit)
+            seconds = time.perf_counter() - started
+            fitted = fitted.with_facts(report=fitted.facts.report | {"seconds": seconds})
             if target and staging:
                 fitted.write(staging, target.resolved())
         if target:
             self._read(open_store(target.url))
         else:
-            self.settings, self._ready, self._homes = settings, Scorer(fitted), {}
+            self.settings, self._ready, self._homes = settings, Scorer(fitted), Homes()
         return self
 
     def add(self, ratings: Any, **reading: Any) -> Self:
@@ -206,15 +204,8 @@ class Recommender(Queryable):
     def save(self, path: Location, overwrite: bool = False) -> None:
         """Commit the model atomically. To its own store, only what has changed is written."""
         fitted, target = self._fitted, folder_at(path).resolved()
-        with committing(target, overwrite or target in self._homes) as staging:
-            root = None if overwrite else find_root(target)
-            if root and (read_header(root) or {}).get("checksum") != self._homes.get(target):
-                raise StoreError(
-                    f"{target} has changed since this model was opened or saved; open it again, "
-                    "or pass overwrite=True to discard those changes"
-                )
+        with self._homes.saving(target, overwrite) as staging:
             fitted.write(staging, target)
-        self._homes[target] = open_store(target.url).header["checksum"]
 
     @property
     def _scorer(self) -> Scorer:
@@ -227,7 +218,7 @@ class Recommender(Queryable):
             raise InputError(f"{store.folder} is not a recommender; `ritz cf fit` makes one")
         fitted = Fitted.open(store, Cache(capacity_within(self.memory or default_budget()) // 2))
         self.settings, self._ready, self._method_is_open = fitted.settings, Scorer(fitted), False
-        self._homes = {store.folder.resolved(): store.header["checksum"]}
+        self._homes = Homes(store)
 
     def _warm(self, given: "Recommender | Location | None", holdout: Any) -> Fitted | None:
         if given is None:

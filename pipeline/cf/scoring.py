@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,9 @@ class Scorer:
         self.fitted, self.layout = fitted, fitted.layout
         self._threads, self._one = (Site(Scratch(None), 0, n, False) for n in (local_threads(), 1))
         self._by_neighbours = fitted.settings.method == "neighbours"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scorer, (self.fitted,)
 
     def predict(self, users: Array, items: Array, times: Array | None = None) -> Array:
         fitted, scores = self.fitted, np.empty(len(users), SINGLE)

@@ -14,6 +14,7 @@ _RATINGS = "user, item, rating and time as CSV, TSV, Parquet, or MovieLens or Ne
 _MODEL = "MODEL", "a store that `ritz cf fit` wrote"
 _READING = ("user", "item", "rating", "time", "time_format", "encoding")
 _SPLITTING = ("items", "holdout", "split")
+_USERS = 2**15
 
 Outcome = dict[str, Any] | list[dict[str, Any]]
 
@@ -116,8 +117,9 @@ def _compare(source: str, **options: Any) -> Outcome:
 
 def _recommend(source: str, **options: Any) -> Outcome:
     model, saving = _opened(source, options), _taken(options, "out", "overwrite")
-    users = options.pop("users", None) or None
-    return _delivered([model.recommend(users, **options)], **saving)
+    users = options.pop("users", None) or model.users[model.user_counts > 0]
+    batches = (users[first : first + _USERS] for first in range(0, len(users), _USERS))
+    return _delivered((model.recommend(batch, **options) for batch in batches), **saving)
 
 
 def _similar(source: str, **options: Any) -> Outcome:
@@ -133,8 +135,10 @@ def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
     model, saving = _opened(source, options), _taken(options, "out", "overwrite")
     given = pairs[0] if len(pairs) == 1 else {"user": pairs[0], "item": pairs[1:]}
 
+    reading = Reading.of(options | {"rating": False}, rated=False)
+
     def frames() -> Iterator[Any]:
-        for users, items, _, times in read_ratings(given, Reading(**options, rated=False)):
+        for users, items, _, times in read_ratings(given, reading):
             ratings = model.predict(users, items, times)
             columns = {"user": users.to_pandas(), "item": items.to_pandas(), "rating": ratings}
             yield pandas.DataFrame(columns)

@@ -16,7 +16,7 @@ import numpy as np
 from crc32c import crc32c
 
 from ritz.storage.chunks import bytes_of
-from ritz.storage.errors import ClusterError
+from ritz.storage.errors import ClusterError, ConvergenceError
 from ritz.storage.progress import progress
 from ritz.storage.scratch import CHECKPOINT, Scratch
 from ritz.tasks import events
@@ -54,6 +54,10 @@ def train(
                         safe = _snapshot(trainer, history)
                 trainer.gather()
                 return history, resumed_after
+            except ConvergenceError:  # Going on from a checkpoint would end here again.
+                if scratch.has_checkpoint():
+                    scratch.folder.delete(CHECKPOINT)
+                raise
             except WorkLost:
                 trainer.state |= safe[0]
                 history = safe[1]

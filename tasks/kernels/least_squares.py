@@ -10,8 +10,8 @@ import numpy as np
 
 from ritz.storage.jit import kernel
 from ritz.storage.sources import Array
-from ritz.tasks.kernels.elementwise import scaled
-from ritz.tasks.kernels.vectors import add_scaled, eight_sums, load, prefetch, store
+from ritz.tasks.kernels.elementwise import add_product, lane_sum, scaled
+from ritz.tasks.kernels.vectors import add_scaled, eight_sums, load, prefetch, store, zeros
 
 BLOCK = 16
 LANES = (np.float32(0),) * BLOCK
@@ -135,15 +135,28 @@ def _factor(gram: Array, size: int, spare: Array) -> None:
 @kernel
 def _substitute(gram: Array, size: int, spare: Array, means: Array, draws: Array, row: int) -> None:
     """means[row] = U⁻¹·spare[1], and draws[row] = U⁻¹·(spare[1] + draws[row])."""
-    for column in range(size):
-        spare[0, column] = spare[1, column] + (draws[row, column] if len(draws) else 0)
-    for line in range(size - 1, -1, -1):
-        home, lane, at = np.uint64(line >> 4), np.uint64(line & 15), np.uint64(line)
-        mean, draw = spare[1, at] * spare[2, at], spare[0, at] * spare[2, at]
-        means[row, at] = mean
-        if len(draws):
-            draws[row, at] = draw
-        for above in range(at):
-            entry = gram[home, above, lane]
-            spare[0, above] -= entry * draw
-            spare[1, above] -= entry * mean
+    width, drawing = gram.shape[1], len(draws) > 0
+    for block in range((size - 1) >> 4, -1, -1):
+        first = block * BLOCK
+        last = first + BLOCK if first + BLOCK < size else size
+        for line in range(first, last):  # The later blocks are solved, so they go by vectors.
+            at, mean_terms, draw_terms = np.uint64(line), zeros(LANES), zeros(LANES)
+            for later in range(block + 1, len(gram)):
+                entries = load(gram, (later * width + line) * BLOCK, LANES)
+                place = row * width + later * BLOCK
+                mean_terms = add_product(mean_terms, entries, load(means, place, LANES))
+                if drawing:
+                    draw_terms = add_product(draw_terms, entries, load(draws, place, LANES))
+            if drawing:
+                spare[0, at] = spare[1, at] + draws[row, at] - lane_sum(draw_terms)
+            spare[1, at] -= lane_sum(mean_terms)
+        for line in range(last - 1, first - 1, -1):
+            home, lane, at = np.uint64(block), np.uint64(line & 15), np.uint64(line)
+            mean, draw = spare[1, at] * spare[2, at], spare[0, at] * spare[2, at]
+            means[row, at] = mean
+            if drawing:
+                draws[row, at] = draw
+            for above in range(np.uint64(first), at):
+                entry = gram[home, above, lane]
+                spare[0, above] -= entry * draw
+                spare[1, above] -= entry * mean
