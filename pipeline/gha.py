@@ -225,7 +225,7 @@ class GHA:
                 f"k={self.k} is too large for the {self.shape[1]} columns seen so far; lower k"
             )
         vectors, values = principal_axes(self._state.factor, self.k)
-        return vectors.T, np.ldexp(values, -_shift(self._largest))
+        return vectors, np.ldexp(values, -_shift(self._largest))
 
 
 def _shift(largest: float) -> int:

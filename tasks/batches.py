@@ -15,6 +15,7 @@ from ritz.storage.errors import MemoryBudgetError
 from ritz.storage.matrix import NNZ, START, STOP, Matrix
 from ritz.storage.partition import STRIP_ROWS
 from ritz.storage.sources import Array
+from ritz.storage.threads import map_ahead
 from ritz.tasks.buffers import allocate
 from ritz.tasks.factors import sign_of
 from ritz.tasks.memory import format_bytes
@@ -211,7 +212,7 @@ def _run_lanes(
         return finish(site.parallel(name, work, spans), rows_of(section)[0], site)
 
 
-def merged(factors: list[Array], vectors: int) -> Array:
+def merged(factors: list[Array], vectors: int, threads: int) -> Array:
     """The best factor with so many vectors for all the rows that `factors` stand for.
 
     Its columns are orthogonal, and as long as their singular values.
@@ -221,24 +222,26 @@ def merged(factors: list[Array], vectors: int) -> Array:
     def joined(start: int, stop: int) -> Array:
         return np.hstack([factor[start:stop] for factor in factors])
 
-    gram = sum((tile := joined(*span)).T @ tile for span in spans)
+    def gram_of(span: Span) -> Any:
+        return (tile := joined(*span)).T @ tile
+
+    gram = sum(map_ahead(gram_of, spans, threads))
     turn = np.ascontiguousarray(np.linalg.eigh(gram)[1][:, : -vectors - 1 : -1])
     out = allocate((len(factors[0]), turn.shape[1]), _DOUBLE)
-    for start, stop in spans:
-        np.matmul(joined(start, stop), turn, out=out[start:stop])
+    list(map_ahead(lambda at: np.matmul(joined(*at), turn, out=out[slice(*at)]), spans, threads))
     return out
 
 
 def principal_axes(factor: Array, k: int) -> tuple[Array, Array]:
-    """The k leading left singular vectors of a factor, with their signs fixed, and the values."""
+    """The k leading left singular vectors of a factor, as rows with fixed signs, and the values."""
     squares, turn = np.linalg.eigh(factor.T @ factor)
     if squares[-k] > squares[-1] * 1e-6:
         values = np.sqrt(squares[: -k - 1 : -1])
-        vectors = factor @ (turn[:, : -k - 1 : -1] / values)
+        vectors = (turn[:, : -k - 1 : -1] / values).T @ factor.T
     else:  # Slower, but it loses no digits, and completes the set if the rank is below k.
         vectors, values, _ = np.linalg.svd(factor, full_matrices=False)
-        vectors, values = vectors[:, :k], values[:k]
-    for vector in vectors.T:
+        vectors, values = vectors[:, :k].T.copy(), values[:k]
+    for vector in vectors:
         vector *= sign_of(vector, np.abs(vector).max())
     return vectors, values
 

@@ -20,7 +20,6 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from ritz.storage.matrix import Matrix
 from ritz.storage.sources import Array
@@ -31,6 +30,7 @@ from ritz.tasks.panels import Panel, Span
 from ritz.tasks.site import Site
 from ritz.tasks.strips import Centring, Outer
 from ritz.tasks.team import Team
+from ritz.tasks.threads import single_threaded_blas
 
 STEPS = 3
 """Of the rule, on each batch."""
@@ -83,7 +83,9 @@ def learn(team: Team, matrix: Matrix, memory: Memory, lesson: Lesson) -> Memory:
 
     finish = partial(_finish, lesson.shift, outbox.within(0, 0))
     results = map_lanes(team, "hebbian-learn", matrix, vectors, lane, finish)
-    return reduce(partial(_joined, lesson.shift), (fetched(*result) for result in results))
+    with single_threaded_blas():
+        join = partial(_joined, lesson.shift, team.site.threads)
+        return reduce(join, (fetched(*result) for result in results))
 
 
 @dataclass(frozen=True)
@@ -129,27 +131,29 @@ def _centre(batch: Batch, shares: Array, mean: Array, past_share: float) -> Arra
     own = np.zeros((batch.columns, 1))
     replace(batch, weights=shares).add_transposed(np.ones((len(batch), 1)), own)
     gap = own[:, 0] - mean
-    batch.removed = Outer(batch.start, np.ones(len(batch)), own[:, 0] - np.sqrt(past_share) * gap)
+    batch.removed = Outer(batch.start, None, own[:, 0] - np.sqrt(past_share) * gap)
     moved: Array = own[:, 0] - past_share * gap
     return moved
 
 
 def hebbian_steps(factor: Array, batch: Batch, random: np.random.Generator) -> None:
-    """Make `factor` stand for the batch as well. The weights start as its columns.
+    """Make `factor` stand for the batch as well. A third of the weights start as its first columns.
 
-    Some random ones are added, since weights learn nothing from rows that are orthogonal to them.
+    The rest start at random, since weights learn little from rows on a subject that is new to them.
     """
     vectors = factor.shape[1]
-    fresh = vectors + WIDTH - int(np.einsum("ij,ij->j", factor, factor).astype(bool).sum())
-    past = factor[:, : vectors + WIDTH - fresh]
+    past = factor[:, : np.count_nonzero(np.einsum("ij,ij->j", factor, factor))]
+    lead = min(past.shape[1], vectors // 3)
+    fresh = vectors + WIDTH - lead
     if batch.columns <= len(batch):
-        weights = np.hstack([past, random.uniform(-1, 1, (batch.columns, fresh))])
+        weights = np.hstack([past[:, :lead], random.uniform(-1, 1, (batch.columns, fresh))])
         for _ in range(STEPS):
             weights, energies = sanger_step(weights, past, batch)
         kept = min(len(energies), vectors)
         factor[:, :kept], factor[:, kept:] = weights[:, :kept] * np.sqrt(energies[:kept]), 0
     else:
-        _steps_by_rows(factor, past, batch, random.uniform(-1, 1, (len(batch), fresh)))
+        noise = random.uniform(-1, 1, (past.shape[1] + len(batch), fresh))
+        _steps_by_rows(factor, past, batch, lead, noise)
 
 
 def sanger_step(weights: Array, past: Array, batch: Batch) -> tuple[Array, Array]:
@@ -160,19 +164,20 @@ def sanger_step(weights: Array, past: Array, batch: Batch) -> tuple[Array, Array
     return hebbian @ (turn / energies), energies
 
 
-def _steps_by_rows(factor: Array, past: Array, batch: Batch, noise: Array) -> None:
+def _steps_by_rows(factor: Array, past: Array, batch: Batch, lead: int, noise: Array) -> None:
     """The same steps on the B of W = ZᵀB, which is smaller where columns outnumber rows."""
     held = past.shape[1]
-    gram, cross = past.T @ past, batch.times(past)
+    cross = np.vstack([past.T @ past, batch.times(past)])
 
     def outputs_of(mixture: Array) -> Array:
         upper, lower = mixture[:held], mixture[held:]
-        outputs = np.vstack([gram @ upper + cross.T @ lower, cross @ upper])
+        outputs = cross @ upper
+        outputs[:held] += cross[held:].T @ lower
         batch.add_outer(lower, outputs[held:])
         return outputs
 
-    mixture = scipy.linalg.block_diag(np.eye(held), noise)
-    outputs = np.hstack([np.vstack([gram, cross]), outputs_of(mixture[:, held:])])
+    mixture = np.hstack([np.eye(len(noise), lead), noise])
+    outputs = np.hstack([cross[:, :lead], outputs_of(noise)])
     for step in range(STEPS):
         outputs = outputs_of(mixture) if step else outputs
         turn, energies = _aligned(mixture.T @ outputs, outputs.T @ outputs)
@@ -201,17 +206,17 @@ def _aligned(overlaps: Array, correlations: Array) -> tuple[Array, Array]:
 def _finish(
     shift: int, outbox: Panel, lanes: list[Memory], first_row: int, site: Site
 ) -> tuple[Span | None, Memory]:
-    memory = reduce(partial(_joined, shift), lanes)
+    memory = reduce(partial(_joined, shift, site.threads), lanes)
     if not site.shares:
         return None, memory
     place = site.write(outbox, first_row * len(memory.factor), memory.factor)
     return place, replace(memory, factor=np.empty(0))
 
 
-def _joined(shift: int, first: Memory, second: Memory) -> Memory:
+def _joined(shift: int, threads: int, first: Memory, second: Memory) -> Memory:
     weight, factors, mean = first.weight + second.weight, [first.factor, second.factor], first.mean
     if first.mean is not None and second.mean is not None and weight:
         gap = second.mean - first.mean
         mean = first.mean + gap * (second.weight / weight)
         factors += [np.ldexp(gap, shift)[:, None] * np.sqrt(first.weight * second.weight / weight)]
-    return Memory(merged(factors, first.factor.shape[1]), weight, mean)
+    return Memory(merged(factors, first.factor.shape[1], threads), weight, mean)

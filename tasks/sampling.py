@@ -61,7 +61,7 @@ def sampled_factor(
     order = random.permutation(len(scales))
     pieces = np.array_split(order, max(len(order) // max(_PIECE_ROWS, 2 * vectors), 1))
     factors = (_piece_factor(rows[at], left[at], right, known, vectors, random) for at in pieces)
-    return reduce(lambda first, second: merged([first, second], vectors), factors)
+    return reduce(lambda first, second: merged([first, second], vectors, site.threads), factors)
 
 
 def _piece_factor(

@@ -10,13 +10,17 @@ from ritz.storage.folders import Folder
 from ritz.storage.matrix import NNZ, Matrix
 from ritz.storage.rescaled import Rescaled
 from ritz.storage.sources import Array
+from ritz.tasks.buffers import allocate
 from ritz.tasks.kernels.sparse import add_moments
+from ritz.tasks.kernels.vectors import lanes_for
 from ritz.tasks.mapping import map_shares
 from ritz.tasks.operator import safe_shift
 from ritz.tasks.team import Team
 
 COLUMN_BYTES = 160
 """Memory for each column while it is measured."""
+
+_LANES = lanes_for(4, np.dtype(np.float64))
 
 _DWARFING = 4
 """A mean this many deviations from 0 is worth taking off the stored values themselves."""
@@ -39,7 +43,7 @@ class Standardized:
         if self.remainder is None:
             return 0.0
         shifted = np.ldexp(self.remainder, safe_shift(self.matrix))
-        return float(np.sqrt(self.matrix.shape[0] * (shifted @ shifted)))
+        return float(np.sqrt(self.matrix.shape[0] * np.square(shifted).sum()))
 
 
 def standardize(
@@ -50,7 +54,7 @@ def standardize(
     Such a mean is taken off the values, where nothing cancels, and the matrix is no less sparse.
     """
     rows, shift = matrix.shape[0], min(safe_shift(matrix), 1000)
-    origin, count, total, squares = _moments(team, matrix, 2.0**shift).T
+    origin, count, total, squares = _moments(team, matrix, 2.0**shift)
     excess = total / np.maximum(count, 1)
     stored_mean, share = origin + excess, count / rows
     mean = stored_mean * share
@@ -71,31 +75,33 @@ def standardize(
     if not center:
         return Standardized(matrix, scale=divisor)
     spread = np.ldexp(deviation, safe_shift(matrix))
-    return Standardized(matrix, mean, divisor, left, float(rows * (spread @ spread)))
+    return Standardized(matrix, mean, divisor, left, float(rows * np.square(spread).sum()))
 
 
 def _moments(team: Team, matrix: Matrix, factor: float) -> Array:
     sections = [matrix.section(at, at + 1) for at in range(len(matrix.table))]
-    thread_bytes = 32 * matrix.shape[1] + int(matrix.partition_bytes.max())
+    thread_bytes = 64 * matrix.shape[1] + int(matrix.partition_bytes.max())
     weights = matrix.table[:, NNZ].tolist()
     found = map_shares(
         team, "column-moments", partial(_measure, factor), sections, weights, thread_bytes
     )
-    origin, count, total, squares = found[0].T
+    origin, count, total, squares = found[0]
     for other in found[1:]:
-        np.copyto(origin, other[:, 0], where=count == 0)
-        gap = other[:, 0] - origin
-        moved = other[:, 2] + other[:, 1] * gap
-        count += other[:, 1]
+        np.copyto(origin, other[0], where=count == 0)
+        gap = other[0] - origin
+        moved = other[2] + other[1] * gap
+        count += other[1]
         total += moved
-        squares += other[:, 3] + gap * (other[:, 2] + moved)
+        squares += other[3] + gap * (other[2] + moved)
     return found[0]
 
 
 def _measure(factor: float, sections: Sequence[Matrix]) -> Array:
-    moments = np.zeros((sections[0].shape[1], 4))
-    buffer = np.empty(max(section.partition_bytes[0] for section in sections), np.uint8)
+    moments = allocate((sections[0].shape[1], 4), np.dtype(np.float64))
+    moments.fill(0)
+    largest = max(int(section.partition_bytes[0]) for section in sections)
+    buffer = allocate((largest,), np.dtype(np.uint8))
     for section in sections:
         partition = section.read(0, buffer)
-        add_moments(partition.runs, partition.values, factor, moments)
-    return moments
+        add_moments(partition.runs, partition.values, factor, moments, _LANES)
+    return moments.T.copy()

@@ -35,13 +35,15 @@ def strips_of(partition: Partition) -> Iterator[Strip]:
 
 
 class Outer(NamedTuple):
-    """The rank-one matrix left·rightᵀ, from row `start` on."""
+    """The rank-one matrix left·rightᵀ, from row `start` on. No `left` stands for ones."""
 
     start: int
-    left: Array
+    left: Array | None
     right: Array
 
     def left_of(self, start: int, stop: int) -> Array:
+        if self.left is None:
+            return np.ones(stop - start)
         return self.left[start - self.start : stop - self.start]
 
 
@@ -60,7 +62,7 @@ class Centring:
         means = np.ldexp(means, shift) if shift else means
         if self.transposed:
             return Outer(rows[0], means, np.ones(columns))
-        return Outer(rows[0], np.broadcast_to(1.0, rows[1] - rows[0]), means)
+        return Outer(rows[0], None, means)
 
 
 class StripProducts:
@@ -86,13 +88,13 @@ class StripProducts:
     def forward(self, strip: Strip, y: Array) -> Array:
         multiply(*strip[2:], self._x, y, self._lanes)
         if self._removed:
-            subtract_outer(_left(self._removed, strip), self._along, y, self._lanes)
+            subtract_outer(self._removed.left_of(*strip[:2]), self._along, y, self._lanes)
         return y
 
     def add_backward(self, strip: Strip, y: Array) -> None:
         add_transposed(*strip[2:], y, self._z, self._lanes)
         if self._removed:
-            add_weighted_rows(_left(self._removed, strip), y, self._sum, self._lanes)
+            add_weighted_rows(self._removed.left_of(*strip[:2]), y, self._sum, self._lanes)
 
     def total(self) -> Array:
         """z, once every strip is in."""
@@ -100,8 +102,3 @@ class StripProducts:
             amounts = self._sum.astype(self._z.dtype)
             subtract_outer(self._removed.right, amounts, self._z, self._lanes)
         return self._z
-
-
-def _left(removed: Outer, strip: Strip) -> Array:
-    """A copy, so that the kernels are compiled for one kind of array."""
-    return np.array(removed.left_of(strip.start, strip.stop))

@@ -64,11 +64,11 @@ def test_one_step_is_the_textbook_s(k):
 def test_steps_by_rows_are_the_same_steps():
     rng = np.random.default_rng(0)
     rows, factor = random_matrix(30, 90, 0.3), rng.standard_normal((90, 4))
-    batch, noise = as_batch(rows), rng.standard_normal((30, 2))
-    weights = np.hstack([factor, rows.T @ noise])
+    batch, noise = as_batch(rows), rng.standard_normal((34, 3))
+    weights = np.hstack([factor[:, :2], factor @ noise[:4] + rows.T @ noise[4:]])
     for _ in range(hebbian.STEPS):
         weights, energies = hebbian.sanger_step(weights, factor, batch)
-    hebbian._steps_by_rows(factor, factor, batch, noise)
+    hebbian._steps_by_rows(factor, factor, batch, 2, noise)
     np.testing.assert_allclose(
         np.abs(factor), np.abs(weights * np.sqrt(energies))[:, :4], atol=1e-9
     )

@@ -60,12 +60,14 @@ def sum_of_squares(values: Array) -> float:
 
 
 @kernel
-def add_moments(runs: Array, values: Array, factor: float, moments: Array) -> None:
+def add_moments(runs: Array, values: Array, factor: float, moments: Array, lanes: Lanes) -> None:
     """Add `factor`·`values` to each column's (origin, count, sum, sum of squares).
 
     The sums are of distances from the origin, the column's first value, so no mean can swamp them.
     """
     for run in range(len(runs) - 1):
+        if run + _RUNS_AHEAD < len(runs):
+            prefetch(moments, runs[run + _RUNS_AHEAD, 0] * 4, lanes)
         column = runs[run, 0]
         first, last = np.uint64(runs[run, 1]), np.uint64(runs[run + 1, 1])
         if first == last:
