@@ -103,6 +103,11 @@ def arrow_ids(ids: list[Array | Strings]) -> Any:
     return pa.concat_arrays(arrays)
 
 
+def text_ids(segments: list[Segment]) -> Strings:
+    """The ids as they are compared: 42 and "42" are the same."""
+    return Strings.from_arrow(arrow_ids([one.ids() for one in segments]).cast(pa.large_string()))
+
+
 def rewritten(segments: list[Segment], keep: Array, width: int, workshop: Workshop) -> Segment:
     """One segment of the documents of these for which `keep` is true."""
     import scipy.sparse

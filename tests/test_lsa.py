@@ -10,6 +10,8 @@ from scipy.spatial.distance import cdist
 from texts import assert_ranked, bm25, count_matrix, topic_texts, unit, weighted
 
 import ritz
+from ritz.storage.plain import Strings
+from ritz.tasks.text.lookup import Lookup
 from ritz.tasks.text.weights import CHOICES
 
 TEXTS = topic_texts(150)
@@ -228,7 +230,7 @@ def test_ready_counts_give_the_model_of_their_text(model, dense):
         (lambda model: model.search("w1", k=99), "model's 8 concepts"),
         (lambda model: model.search("w1", mode="bm25"), "choose from blend"),
         (lambda model: model.search("w1", n=0), "n must be"),
-        (lambda model: model.search([None]), "expected text"),
+        (lambda model: model.search([["w1", "w2"]]), "expected text"),
         (lambda model: model.similar_documents("x"), "no document has the id 'x'"),
         (lambda model: model.remove(range(150)), "no documents"),
     ],
@@ -237,3 +239,22 @@ def test_mistakes_are_explained_and_change_nothing(model, action, message):
     with pytest.raises(ritz.InputError, match=message):
         action(model)
     assert len(model) == 150
+
+
+def test_tables_and_missing_texts_fold_in_as_they_were_fitted():
+    table = pd.DataFrame({"id": range(5), "text": [*TEXTS[:4], None]})
+    model = ritz.LSA(3).fit(table)
+    for texts in (table, table["text"]):
+        np.testing.assert_allclose(model.transform(texts), model.document_vectors, atol=1e-6)
+
+
+def test_a_lookup_agrees_with_a_dict():
+    words = [
+        "",
+        "é",
+        *(f"w{number}" for number in np.random.default_rng(0).integers(999, size=2000)),
+    ]
+    firsts = {word: at for at, word in reversed(list(enumerate(words)))}
+    lookup, asked = Lookup(Strings.of(words)), ["", "w", *(f"w{n}" for n in range(2000))]
+    assert lookup.firsts.tolist() == [firsts[word] for word in words]
+    assert lookup.find(Strings.of(asked)).tolist() == [firsts.get(word, -1) for word in asked]

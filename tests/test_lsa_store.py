@@ -1,7 +1,9 @@
 """Changing and saving an LSA model, on threads, on a cluster and from the command line."""
 
+import copy
 import gc
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -162,3 +164,25 @@ def test_searching_loads_none_of_the_slow_libraries(tmp_path):
     command = [sys.executable, "-c", script, "lsa", "search", tmp_path / "a.zarr", "w1"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "opening" in printed and not {"zarr", "pandas", "distributed"} & set(printed)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_outlasts_the_models_store_and_scratch(tmp_path, clone):
+    model = fitted(TEXTS, out=tmp_path / "a.zarr").add(NEW)
+    twin, expected = clone(model), model.search("w1 quasar")
+    shutil.rmtree(tmp_path / "a.zarr")
+    del model
+    gc.collect()
+    twin.save(tmp_path / "b.zarr")
+    ritz.verify(tmp_path / "b.zarr")
+    pd.testing.assert_frame_equal(ritz.open(tmp_path / "b.zarr").search("w1 quasar"), expected)
+
+
+@pytest.mark.parametrize("ids", [(1.0, 2.5), (b"x", b"y"), pd.to_datetime(["2020", "2021"])])
+def test_an_id_is_found_as_it_was_given(ids):
+    model = ritz.LSA().fit(zip(ids, ["red fish", "blue fish"], strict=True))
+    assert model.search("fish", ids=[ids[1]])["id"].tolist() == model.ids[1:]
+    assert model.remove(ids[0]).terms == ["fish", "blue"]
+    for wrong in (np.array([True, False]), pd.DataFrame({"id": ids})):
+        with pytest.raises(ritz.InputError, match="expected ids"):
+            model.search("fish", ids=wrong)

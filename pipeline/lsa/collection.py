@@ -1,5 +1,6 @@
 """A fitted model's data, which never changes, and its store. See docs/format.md."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -9,12 +10,13 @@ import numpy as np
 from ritz.pipeline.lsa.settings import Settings
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder
-from ritz.storage.parts import Part, parts_of, place_parts
+from ritz.storage.parts import Part, Workshop, parts_of, place_parts
 from ritz.storage.plain import Strings, read_plain, read_strings
-from ritz.storage.segments import Segment, arrow_ids
+from ritz.storage.segments import Segment, arrow_ids, text_ids
 from ritz.storage.sources import Array
-from ritz.storage.store import Store
+from ritz.storage.store import Checksums, Store
 from ritz.tasks.cache import Cache
+from ritz.tasks.text.lookup import Lookup
 from ritz.tasks.text.terms import Terms, read_vectors
 
 
@@ -49,10 +51,23 @@ class Collection:
         settings, facts = Settings(**header["settings"]), Facts(**header["facts"])
         return cls(settings, facts, segments, parts[header["factors"]], cache)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the files themselves, since scratch and stores may not outlast it."""
+        packed = {
+            part.name: (own.checksums, {name: own.read(name) for name in own.checksums})
+            for part in self._parts
+            for own in [part.store]
+        }
+        sizes = [(segment.height, segment.entries) for segment in self.segments]
+        return _unpacked, (self.settings, self.facts, packed, sizes, self.cache)
+
+    @property
+    def _parts(self) -> list[Part]:
+        return [self.factors, *(segment.part for segment in self.segments)]
+
     def write(self, staging: Folder, target: Folder) -> None:
         from ritz.storage.writing import seal
 
-        parts = [self.factors, *(segment.part for segment in self.segments)]
         fields = {
             "shape": [int(self.starts[-1]), self.facts.terms],
             "settings": asdict(self.settings),
@@ -60,7 +75,7 @@ class Collection:
             "factors": self.factors.name,
             "segments": [[one.part.name, one.height, one.entries] for one in self.segments],
         }
-        seal(staging, "lsa", fields, place_parts(parts, staging, target))
+        seal(staging, "lsa", fields, place_parts(self._parts, staging, target))
 
     @cached_property
     def starts(self) -> Array:
@@ -85,10 +100,9 @@ class Collection:
         """How many documents have each word."""
         return read_plain(self.factors.store, "having")
 
-    @cached_property
-    def word_numbers(self) -> dict[str, int]:
-        words = self.words.to_arrow().to_pylist()
-        return dict(zip(words, range(len(words)), strict=True))
+    def word_numbers(self, words: list[str]) -> Array:
+        """-1 for a word that was never counted."""
+        return self._word_lookup.find(Strings.of(words))
 
     @cached_property
     def term_words(self) -> Array:
@@ -106,9 +120,8 @@ class Collection:
 
     def positions_of(self, ids: Any, missing_ok: bool = False) -> Array:
         """Where these documents are. 42 and "42" are the same id; "042" is another."""
-        ids = ids.tolist() if hasattr(ids, "tolist") else ids
-        wanted = [str(one) for one in ([ids] if isinstance(ids, str | int) else ids)]
-        found = np.array([self._position_by_id.get(one, -1) for one in wanted], np.int64)
+        wanted = _spelled(ids)
+        found = self._id_lookup.find(Strings.of(wanted))
         if not missing_ok and (found < 0).any():
             unknown = [one for one, position in zip(wanted, found, strict=True) if position < 0]
             raise InputError(
@@ -139,8 +152,48 @@ class Collection:
         return by_block(self.starts, positions)
 
     @cached_property
-    def _position_by_id(self) -> dict[str, int]:
-        return {str(one): position for position, one in enumerate(self.ids.tolist())}
+    def _word_lookup(self) -> Lookup:
+        return Lookup(self.words)
+
+    @cached_property
+    def _id_lookup(self) -> Lookup:
+        return Lookup(self.ids if isinstance(self.ids, Strings) else text_ids(self.segments))
+
+
+def _unpacked(
+    settings: Settings,
+    facts: Facts,
+    packed: dict[str, tuple[Checksums, dict[str, bytes]]],
+    sizes: list[tuple[int, int]],
+    cache: Cache,
+) -> Collection:
+    workshop, parts = Workshop(None), []
+    for group, (checksums, files) in packed.items():
+        parts.append(Part(Store(workshop.folder / group, {}, checksums), workshop))
+        for name, content in files.items():
+            (workshop.folder / group).write(name, content)
+    segments = [Segment(part, *own) for part, own in zip(parts[1:], sizes, strict=True)]
+    return Collection(settings, facts, segments, parts[0], cache)
+
+
+def _spelled(ids: Any) -> list[str]:
+    """One id or several, in the spelling that a fit gives them."""
+    if getattr(ids, "ndim", 1) > 1:
+        raise InputError("expected ids, not a table; give its column of ids")
+    ids = ids.tolist() if hasattr(ids, "tolist") else ids
+    listed = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+    kinds = set(map(type, listed))
+    if kinds == {bool}:
+        raise InputError("expected ids, not a mask; give the ids that it picks")
+    return list(map(str, listed)) if kinds <= {str, int} else as_texts(listed, "id")
+
+
+def as_texts(values: list[Any], noun: str) -> list[str]:
+    """Bytes, numbers and missing values as a fit reads them."""
+    from ritz.storage.readers.cells import as_strings
+    from ritz.storage.readers.columns import counting_from
+
+    return list(as_strings(values, counting_from(0, noun)).to_pylist())
 
 
 def by_block(starts: Array, positions: Array) -> list[tuple[int, Array, Array]]:

@@ -80,7 +80,7 @@ class Evaluable(Queryable):
             self._each_k(k), listed_texts(measure), (True, False)
         ):
             terms = self.related_terms(seeds, n, name, weighted, concepts, False)["term"]
-            words = np.array([self._collection.word_numbers[term] for term in terms], np.int64)
+            words = self._collection.word_numbers(terms)
             rows.append(
                 {"k": concepts, "measure": name, "weighted": weighted}
                 | classifiers.quality(words, alpha)
@@ -90,9 +90,8 @@ class Evaluable(Queryable):
     def typical_terms(self, label: Any, n: int = 10) -> list[str]:
         """The terms that are the best classifiers for a label, by F₁. They make good seeds."""
         check_count("n", n)
-        scores = TermClassifiers(self._collection, label).scores(self._collection.term_words, 1)[
-            "f"
-        ]
+        collection = self._collection
+        scores = TermClassifiers(collection, label).scores(collection.term_words, 1)["f"]
         best = np.argsort(-scores, kind="stable")[:n]
         return self._terms_at(best[scores[best] > 0])
 

@@ -22,8 +22,8 @@ from ritz.storage.segments import (
     SEGMENT_DOCUMENTS,
     Postings,
     Segment,
-    arrow_ids,
     rewritten,
+    text_ids,
     write_segment,
 )
 from ritz.storage.sources import Array
@@ -33,6 +33,7 @@ from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, return_freed_memor
 from ritz.tasks.panels import tiles
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.counting import count_texts, word_totals
+from ritz.tasks.text.lookup import Lookup
 from ritz.tasks.text.terms import BLOCK_TERMS, Terms, weighted_matrix, write_document_vectors
 
 logger = logging.getLogger("ritz")
@@ -84,7 +85,7 @@ class Counts:
                 "columns; rows must be documents, and columns words"
             )
         self.words = Strings.of(words).to_arrow()
-        _refuse_repeats(self.words, "the vocabulary repeats", "merge those columns")
+        _distinct(Strings.from_arrow(self.words), "the vocabulary repeats", "merge those columns")
         for block in matrix.row_blocks():
             if block.data.min(initial=0) < 0:
                 raise InputError("the matrix has negative values; LSA takes counts, `svd` anything")
@@ -113,6 +114,8 @@ class Counts:
     def _with_ids(self, batches: Iterator[Any]) -> Iterator[Any]:
         for texts, ids, labels in batches:
             if ids is None:
+                if self.next_id + len(texts) >= 2**63:
+                    raise InputError("there are no numbers left above the model's ids; give ids")
                 ids = pa.array(np.arange(self.next_id, self.next_id + len(texts)))
             # Text ids such as "17" count too, since they name the same documents as integers.
             numbers = (
@@ -120,28 +123,25 @@ class Counts:
                 if pa.types.is_integer(ids.type)
                 else ids.filter(pc.match_substring_regex(ids, r"^[0-9]{1,18}$"))
             )
-            self.next_id = max(self.next_id, (pc.max(numbers.cast(pa.int64())).as_py() or 0) + 1)
+            if len(numbers):
+                self.next_id = max(self.next_id, pc.max(numbers.cast(pa.int64())).as_py() + 1)
             columns = {"texts": texts, "ids": ids, "labels": labels}
             yield pa.record_batch({name: one for name, one in columns.items() if one is not None})
 
     def _append(self, session: Session, new: list[Segment]) -> None:
         if not new:
             return
-        old, ids = self.segments, arrow_ids([segment.ids() for segment in self.segments + new])
-        known = sum(segment.height for segment in old)
-        _refuse_repeats(ids[known:], "more than one document has the id", "give each its own")
-        if old:
-            replaced = pc.is_in(ids[:known], ids[known:]).to_numpy(zero_copy_only=False)
-            self.remove(session, np.flatnonzero(replaced))
-        self.segments = [*self.segments, *new]
+        ids = _distinct(text_ids(new), "more than one document has the id", "give each its own")
+        if not self.segments:
+            self.segments = new
+            return
+        replaced = np.concatenate([ids.find(text_ids([old])) >= 0 for old in self.segments])
+        self.remove(session, np.flatnonzero(replaced))
+        self.segments += new
         last = self.segments[-2:]
         height = sum(segment.height for segment in last)
-        if (
-            old
-            and len(last) == 2
-            and height <= SEGMENT_DOCUMENTS
-            and all(one.entries < _SMALL_SEGMENT for one in last)
-        ):
+        small = height <= SEGMENT_DOCUMENTS and all(one.entries < _SMALL_SEGMENT for one in last)
+        if small and len(last) == 2:
             self.segments[-2:] = [
                 rewritten(last, np.ones(height, bool), len(self.words), Workshop(session.root))
             ]
@@ -155,10 +155,9 @@ def factor(
     documents, entries = sum(one.height for one in segments), sum(one.entries for one in segments)
     if not documents:
         raise InputError("there are no documents; a model needs at least one")
-    workshop, spill = (
-        Workshop(session.root),
-        Workshop(session.root) if _spills(session, entries) else None,
-    )
+    workshop = Workshop(session.root)
+    spill = Workshop(session.root) if _spills(session, entries) else None
+    _release_memory()
     folders = [workshop.folder, *{segment.part.store.folder.parent for segment in segments}]
     try:
         with session.team_over(folders) as team:
@@ -228,11 +227,15 @@ def _memory_left(session: Session, counts: Counts, held: int) -> int | None:
     """The SVD's budget. With none given it looks at what is free, which allows for all we hold."""
     if session.asked is None:
         return None
-    pa.default_memory_pool().release_unused()
-    return_freed_memory()
+    _release_memory()
     arrow_and_pandas = 80 * 10**6
     held += counts.words.nbytes + 16 * len(counts.words) + arrow_and_pandas
     return max(session.asked - int(held), SMALLEST_BUDGET)
+
+
+def _release_memory() -> None:
+    pa.default_memory_pool().release_unused()
+    return_freed_memory()
 
 
 def _write_terms(
@@ -260,8 +263,8 @@ def _write_factors(terms: Terms, result: Any) -> Part:
     return terms.part.with_files(written)
 
 
-def _refuse_repeats(values: Any, fault: str, remedy: str) -> None:
-    if pc.count_distinct(values).as_py() < len(values):
-        distinct, counts = pc.value_counts(values).flatten()
-        repeated = [str(value) for value in distinct.filter(pc.greater(counts, 1)).to_pylist()]
-        raise InputError(f"{fault} {named(repeated)}; {remedy}")
+def _distinct(values: Strings, fault: str, remedy: str) -> Lookup:
+    lookup = Lookup(values)
+    if len(repeated := np.unique(lookup.firsts[~lookup.is_first()])):
+        raise InputError(f"{fault} {named(values.take(repeated))}; {remedy}")
+    return lookup

@@ -60,10 +60,7 @@ class Comparison:
     k: int | None
 
     def __post_init__(self) -> None:
-        if self.measure not in MEASURES:
-            raise InputError(
-                f"there is no measure {self.measure!r}; choose from {', '.join(MEASURES)}"
-            )
+        check_measure(self.measure)
         check_concepts(self.collection, self.k)
 
     def place(self, vectors: Array) -> Array:
@@ -130,6 +127,11 @@ def unit_rows(vectors: Array, shortest: float = 0) -> Array:
     norms = np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
     units: Array = vectors / np.where(norms > shortest, norms, np.inf)
     return units
+
+
+def check_measure(measure: str) -> None:
+    if measure not in MEASURES:
+        raise InputError(f"there is no measure {measure!r}; choose from {', '.join(MEASURES)}")
 
 
 def check_concepts(collection: Collection, k: int | None) -> None:

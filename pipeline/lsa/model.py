@@ -19,7 +19,7 @@ from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array
 from ritz.storage.store import Store, find_root, open_store, read_header
 from ritz.tasks.cache import Cache
-from ritz.tasks.memory import capacity_within, default_budget, parse_budget
+from ritz.tasks.memory import SMALLEST_BUDGET, capacity_within, default_budget, parse_budget
 from ritz.tasks.site import Site
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.threads import local_threads
@@ -66,6 +66,10 @@ class LSA(Evaluable):
         memory: int | str | None = None,
         scratch: Location | None = None,
     ) -> None:
+        if tokenizer is not None and not callable(tokenizer):
+            raise InputError(
+                f"tokenizer must be a function from a text to words, not {tokenizer!r}"
+            )
         weights, limits = (local_weight, global_weight, normalization), (min_df, max_df, max_terms)
         self.settings = Settings(
             k, method, tol, seed, *weights, *limits, stop_word_list(stop_words), stem
@@ -74,6 +78,15 @@ class LSA(Evaluable):
         self._fitted: Retriever | None = None
         self._homes: dict[Folder, int] = {}
         """The stores that this model came from or was saved to, with their headers' checksums."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        collection = self._collection if self._fitted else None
+        return vars(self) | {"_fitted": collection, "_homes": dict(self._homes)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if state["_fitted"]:
+            self._adopt(state["_fitted"])
 
     def __repr__(self) -> str:
         if self._fitted is None:
@@ -124,7 +137,8 @@ class LSA(Evaluable):
     def inspect(cls, store: Store) -> Self:
         """Open a model for work that tokenizes nothing, so that it needs no tokenizer."""
         custom = store.header["facts"]["tokenizer"] == "custom"
-        return cls.open(store, str.split if custom else None)
+        # A report is drawn after a run, and must keep within whatever budget that had.
+        return cls.open(store, str.split if custom else None, SMALLEST_BUDGET)
 
     @classmethod
     def arrays(cls, stored: "Store | LSA") -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ritz.pipeline.lsa.collection import Collection, named
+from ritz.pipeline.lsa.collection import Collection, as_texts, named
 from ritz.pipeline.lsa.geometry import Comparison, Side, document_side, term_side
 from ritz.pipeline.lsa.retrieval import Retriever
 from ritz.pipeline.lsa.settings import check_count
@@ -143,7 +143,7 @@ class Queryable(ABC):
     ) -> "DataFrame":
         """The `n` other terms nearest to one: `term` and `score`."""
         comparison = self._comparison("terms", measure, weighted, k)
-        columns, scores = self._neighbours(comparison, self._columns_of([term]), n)
+        columns, scores = self._neighbours(comparison, self._columns_of(listed_texts([term])), n)
         return frame_of({"term": self._terms_at(columns), "score": scores})
 
     def similar_documents(
@@ -232,9 +232,9 @@ class Queryable(ABC):
             columns["opening"] = [
                 " ".join(text.split()) for text in collection.texts_at("openings", positions)
             ]
-        return (
-            columns if isinstance(query, str) else {"query": [texts[at] for at in askers]} | columns
-        )
+        if isinstance(query, str | bytes):
+            return columns
+        return {"query": [texts[at] for at in askers]} | columns
 
     def related_terms(
         self,
@@ -252,10 +252,8 @@ class Queryable(ABC):
         comparison = Comparison(collection, document_side(collection), terms, measure, weighted, k)
         postings, unknown = retriever.parse([" ".join(listed_texts(seeds))], terms_only=True)
         _warn(unknown)
-        allowed, own = (
-            np.ones(collection.facts.terms, bool),
-            collection.terms.columns[postings.words],
-        )
+        allowed = np.ones(collection.facts.terms, bool)
+        own = collection.terms.columns[postings.words]
         allowed[own[own >= 0]] = keep_seeds
         _, columns, scores = _hits(
             retriever.nearest(comparison, retriever.fold_in(postings), n, allowed)
@@ -278,11 +276,8 @@ class Queryable(ABC):
     def _columns_of(self, terms: list[str]) -> Array:
         """Each term as it stands or, failing that, as the tokenizer spells it."""
         collection, columns = self._collection, []
-        for term in terms:
-            number = collection.word_numbers.get(term)
-            words = (
-                self._retriever.parse([term], True).postings.words if number is None else [number]
-            )
+        for term, number in zip(terms, collection.word_numbers(terms), strict=True):
+            words = self._retriever.parse([term], True).postings.words if number < 0 else [number]
             if len(words) != 1 or collection.terms.columns[words[0]] < 0:
                 raise InputError(f"{term!r} is not a term of the model; see its `terms`")
             columns.append(collection.terms.columns[words[0]])
@@ -292,12 +287,17 @@ class Queryable(ABC):
         return self._collection.words.take(self._collection.term_words[columns])
 
 
-def listed_texts(texts: str | Iterable[str]) -> list[str]:
-    if isinstance(texts, Mapping):
-        return list(texts.values())
+def listed_texts(texts: Any) -> list[str]:
+    if getattr(texts, "columns", None) is not None:  # Iterating a table gives its column names.
+        from ritz.storage.readers.documents import read_documents
+
+        return [text for batch in read_documents(texts) for text in batch.texts.to_pylist()]
     if not isinstance(texts, Iterable):
         raise InputError(f"expected text, as a string or a list of strings, not {texts!r}")
-    return [texts] if isinstance(texts, str) else list(texts)
+    if isinstance(texts, str | bytes):
+        texts = [texts]
+    listed = list(texts.values() if isinstance(texts, Mapping) else texts)
+    return listed if all(isinstance(one, str) for one in listed) else as_texts(listed, "text")
 
 
 def _hits(ranking: Ranking) -> tuple[Array, Array, Array]:

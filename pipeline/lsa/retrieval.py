@@ -29,6 +29,10 @@ _LATENT_WEIGHT = 1.5
 _CONCEPT_POWER = 1.5
 """Of the singular values. BM25 has the fine distinctions, so the blend leans on broad concepts."""
 
+_ROUNDING = 1e-6
+"""Unrelated documents have cosines of 0, but for this."""
+
+_ZEROS = np.zeros(SEGMENT_DOCUMENTS, np.float32)
 _QUERIES_AT_ONCE = 128
 _HITS_AT_ONCE = 2**21
 
@@ -49,8 +53,8 @@ class Retriever:
         """At most 16,384 texts. A rare word is known to BM25, but is not a term."""
         collection = self.collection
         own, starts, rows, counts = self.analyzer.count(Strings.of(texts).to_arrow())
-        names, number_of = own.to_pylist(), collection.word_numbers.get
-        words = np.array([number_of(name, -1) for name in names], np.int64)
+        names = own.to_pylist()
+        words = collection.word_numbers(names)
         known = (words >= 0) & (collection.having[words] > 0)
         usable = known & (collection.terms.columns[words] >= 0) if terms_only else known
         unknown = [name for name, use in zip(names, usable.tolist(), strict=True) if not use]
@@ -72,10 +76,7 @@ class Retriever:
         self, texts: Sequence[str], n: int, mode: str, comparison: Comparison, allowed: Array | None
     ) -> tuple[Ranking, list[str]]:
         """The hits, and the words that were of no use. `allowed` is a mask over the documents."""
-        if mode not in MODES:
-            raise InputError(f"there is no mode {mode!r}; choose from {', '.join(MODES)}")
-        if mode != "latent" and comparison.measure != "cosine":
-            raise InputError(f"measure={comparison.measure!r} goes with mode='latent' only")
+        check_mode(mode, comparison.measure)
         n = min(n, int(self.collection.starts[-1]))
         found, unknown = [Ranking(np.empty((0, n), np.int64), np.empty((0, n), np.float32))], []
         for start, stop in tiles(0, len(texts), max(min(_QUERIES_AT_ONCE, _HITS_AT_ONCE // n), 1)):
@@ -161,10 +162,11 @@ class Retriever:
         return collection.cache.get((mode, number), build)
 
 
-_ROUNDING = 1e-6
-"""Unrelated documents have cosines of 0, but for this."""
-
-_ZEROS = np.zeros(SEGMENT_DOCUMENTS, np.float32)
+def check_mode(mode: str, measure: str = "cosine") -> None:
+    if mode not in MODES:
+        raise InputError(f"there is no mode {mode!r}; choose from {', '.join(MODES)}")
+    if mode != "latent" and measure != "cosine":
+        raise InputError(f"measure={measure!r} goes with mode='latent' only")
 
 
 def _unit_weights(collection: Collection, postings: Postings) -> Array:

@@ -21,8 +21,8 @@ _RECALLS = np.linspace(0.02, 1, 50)
 
 def exhibits(model: LSA) -> Iterator[Exhibit]:
     yield _concepts(model)
-    rows, ids, labels = sample(len(model)), model.ids, model.labels
-    shown, own = [ids[row] for row in rows], [labels[row] for row in rows]
+    rows, collection = sample(len(model)), model._collection
+    shown, own = list(collection.ids_at(rows)), collection.texts_at("labels", rows)
     if model.k > 1:
         yield _documents(model, shown, own)
     common = [label for label, count in Counter(own).most_common() if label and count > 1]

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ritz.storage.parts import Part, Workshop
+from ritz.storage.plain import Strings
 from ritz.storage.progress import progress
 from ritz.storage.segments import Segment, describing
 from ritz.storage.sources import Array
@@ -19,6 +20,7 @@ from ritz.tasks.kernels.postings import add_word_totals
 from ritz.tasks.mapping import map_shares
 from ritz.tasks.team import Team
 from ritz.tasks.text.analyzer import Analyzer
+from ritz.tasks.text.lookup import Lookup
 
 SEGMENT_BYTES = 80 * 10**6
 """A thread's working memory for one segment."""
@@ -58,7 +60,9 @@ def word_totals(team: Team, segments: list[Segment], words: int) -> Array:
     sizes = [segment.entries for segment in segments]
     work = partial(_total, words)
     shares = map_shares(team, "count-words", work, segments, sizes, SEGMENT_BYTES + 24 * words)
-    return sum(shares[1:], shares[0])
+    while shares[1:]:
+        shares[0] += shares.pop(1)
+    return shares[0]
 
 
 def _waves(
@@ -105,15 +109,18 @@ def _merge(words: Any, waiting: list[tuple[Segment, Any]], done: list[Segment]) 
     if not waiting:
         return words
     lists = [words, *(own.cast(words.type) for _, own in waiting)]
-    encoded = pc.dictionary_encode(pa.concat_arrays(lists))  # In order of first appearance.
-    numbers = np.split(encoded.indices.to_numpy().astype("u4"), np.cumsum(list(map(len, lists))))
+    joined = pa.concat_arrays(lists)
+    lookup = Lookup(Strings.from_arrow(joined))
+    is_first, ends = lookup.is_first(), np.cumsum(list(map(len, lists)))
+    numbers = np.split(is_first.cumsum(dtype="u4")[lookup.firsts] - 1, ends)
+    del lookup, lists
 
     def complete(at: int) -> Segment:
         return waiting[at][0].with_arrays(words=numbers[at + 1])
 
     done += map_ahead(complete, range(len(waiting)), 2)
     waiting.clear()
-    return encoded.dictionary
+    return joined.filter(is_first)
 
 
 def _total(words: int, segments: Sequence[Segment]) -> Array:
