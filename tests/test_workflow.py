@@ -143,6 +143,15 @@ def test_only_the_workflows_own_outputs_are_replaced(file, name, pageless):
         ("n: 7", "keep_seeds: maybe", "true or false"),
         ("n: 7", "n: 7, N: 8", "has `n` twice"),
         ("k: 5", "k: 5, method: lanczoz", "no method 'lanczoz'"),
+        ("k: 6}", "k: 6, method: lanczoz}", "no method 'lanczoz'"),
+        ("k: 6}", "k: 6, stem: inglish}", "yaml:4:50: .*no stemmer for 'inglish'"),
+        ("n: 3", "mode: latnet", "no mode 'latnet'"),
+        ("n: 7", "measure: cos", "no measure 'cos'"),
+        ("n: 7", "n: 0", "n must be a whole number from 1"),
+        ("[w1, w2]", "[]", "`seeds` is empty"),
+        (" judgements: qrels,", "", "give `queries` and `judgements`"),
+        ("task: ingest", "task: cf, holdout: 10", "holdout must be a share"),
+        ("task: ingest", "task: cf, holdout: [1]", "yaml:7:22: .*takes one value"),
         ("k: 6}", "k: 6, local_weight: tf}", "choose from binary"),
         ("counts.mtx", "count.mtx", r"yaml:7:26: .*no file or folder at .*count.mtx"),
         ("model: news, seeds", "model: new, seeds", "did you mean the stage `news`"),
@@ -162,6 +171,17 @@ def test_the_whole_file_is_checked_before_any_work(file, old, new, message):
     with pytest.raises(ritz.InputError, match=message):
         ritz.Workflow(file).run()
     assert not (file.parent / "results").exists()
+
+
+def test_a_second_run_at_the_same_time_is_refused(tmp_path, monkeypatch):
+    described = {"output": tmp_path, "stages": {"a": {"task": "ingest", "input": MATRIX}}}
+
+    def run_again(*_):
+        with pytest.raises(ritz.StoreError, match="another run is writing"):
+            ritz.Workflow(described).run()
+
+    monkeypatch.setattr("ritz.pipeline.report.workflow.write_workflow_report", run_again)
+    assert [ritz.Workflow(described).run()["a"].status for _ in "12"] == ["ran", "skipped"]
 
 
 def test_a_file_as_people_type_it(file):

@@ -146,16 +146,21 @@ def _refit(source: str, **options: Any) -> dict[str, Any]:
 
 
 def _evaluate(source: str, **options: Any) -> Rows:
+    check_evaluation(options)
+    model = _opened(source, options)
+    evaluate = model.evaluate if "queries" in options else model.evaluate_expansion
+    return _frame_rows(evaluate(**options))
+
+
+def check_evaluation(options: dict[str, Any]) -> None:
     searching = {"queries", "judgements", "mode", "depth"} & options.keys()
     expanding = {"seeds", "label", "measure", "alpha"} & options.keys()
     if not ({"queries", "judgements"} <= searching or {"seeds", "label"} <= expanding):
-        raise InputError("give QUERIES and JUDGEMENTS, or --seeds and --label")
+        raise InputError("give `queries` and `judgements`, or `seeds` and `label`")
     if searching and expanding:
         raise InputError(
             f"`{min(searching)}` is for searches and `{min(expanding)}` for word lists"
         )
-    model = _opened(source, options)
-    return _frame_rows((model.evaluate if searching else model.evaluate_expansion)(**options))
 
 
 def _changed(source: str, action: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The command behind each task. Its parser says which options a stage has, and of what type."""
 
 import argparse
-import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ from typing import Any
 
 from dask.delayed import Delayed
 
-import ritz
 from ritz.pipeline.cli import build_parser
 from ritz.storage.errors import InputError
 
@@ -60,6 +58,8 @@ class Command:
         if isinstance(value, Delayed):
             return value
         if action.nargs in ("+", "*") or isinstance(action, argparse._AppendAction):
+            if listed and not value:
+                raise InputError(f"`{key}` is empty; give at least one value")
             return [_scalar(key, action, one) for one in (value if listed else [value])]
         if listed and key == "stop_words":
             return value
@@ -77,23 +77,6 @@ class Command:
             elif value:
                 found[action.dest] = action.const
         return found
-
-    def check(self, options: dict[str, Any]) -> None:
-        """Refuse now the settings that the command itself would refuse before reading."""
-        plain = {key: one for key, one in options.items() if not isinstance(one, Delayed)}
-        given: dict[str, Any] = {"k": 1} | self.keywords(plain)
-        if self.makes == "svd":
-            from ritz.pipeline.svd import checked_settings
-
-            defaults = {p.name: p.default for p in inspect.signature(ritz.svd).parameters.values()}
-            names = inspect.signature(checked_settings).parameters
-            given["k"] = 1 if 0 < given["k"] < 1 else given["k"]  # A share of the energy.
-            checked_settings(**{name: given.get(name, defaults[name]) for name in names})
-        elif self.makes in ("lsa", "recommender"):
-            model = ritz.LSA if self.makes == "lsa" else ritz.Recommender
-            model(
-                **{name: given[name] for name in given.keys() & inspect.signature(model).parameters}
-            )
 
 
 TASKS = {

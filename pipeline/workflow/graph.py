@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from ritz.pipeline.workflow.records import Record
 from ritz.pipeline.workflow.running import Node, Outcome
 from ritz.pipeline.workflow.sharing import Shares, driving
 from ritz.pipeline.workflow.stages import checked_stages, known_keys, resolved
-from ritz.storage.errors import InputError, MemoryBudgetError, RitzError, WorkflowError
+from ritz.storage.errors import InputError, MemoryBudgetError, RitzError, StoreError, WorkflowError
 from ritz.storage.folders import Location, folder_at
+from ritz.storage.locks import try_lock
 from ritz.tasks.memory import parse_budget
 from ritz.tasks.team import active_client
 
@@ -52,11 +53,8 @@ class Workflow(Mapping[str, Delayed]):
         if not (own.get("stages") and isinstance(own["stages"], Mapping)):
             raise fault(keys.get("stages", ""), "the workflow needs `stages`, each under its name")
         for name in own.keys() - {"stages"}:
-            if (
-                isinstance(own[name], list | dict)
-                or name == "seed"
-                and not str(own[name]).isdigit()
-            ):
+            is_bad_seed = name == "seed" and not str(own[name]).isdecimal()
+            if is_bad_seed or isinstance(own[name], list | dict):
                 raise fault(keys[name], f"{own[name]!r} will not do for `{name}`")
         try:
             self.memory = parse_budget(memory or own.get("memory"))
@@ -102,14 +100,29 @@ class Workflow(Mapping[str, Delayed]):
         scheduler = None if self._shares_here().on_workers else "threads"
         # Stages mostly wait, for their turn or their own threads, so each gets a thread.
         options = {"scheduler": scheduler, "num_workers": len(self)} if scheduler else {}
-        outcomes: dict[str, Outcome] = compute(self._outcomes, optimize_graph=False, **options)[0]
-        write_workflow_report(self.title, self.stages, outcomes, self.report_path)
+        outcomes: dict[str, Outcome]
+        with self._alone():
+            (outcomes,) = compute(self._outcomes, optimize_graph=False, **options)
+            write_workflow_report(self.title, self.stages, outcomes, self.report_path)
         if failed := [one for one in outcomes.values() if one.status == "failed"]:
             causes = "\n".join(f"the stage `{one.name}` failed: {one.error}" for one in failed)
             raise WorkflowError(
                 f"{causes}\nThe other results are kept; see {self.report_path}", outcomes
             )
         return outcomes
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Two runs would replace each other's records, and models that the other is reading."""
+        release = try_lock(self.output / "run")
+        if release is None:
+            raise StoreError(
+                f"another run is writing {self.output}; wait for it, or choose another `output`"
+            )
+        try:
+            yield
+        finally:
+            release()
 
     def _graph(self) -> dict[str, Delayed]:
         shares = delayed(_share_memory)(self.memory, self._width())

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from ritz.pipeline.workflow.checks import check_option, check_options
 from ritz.pipeline.workflow.commands import TASKS, Command
 from ritz.pipeline.workflow.document import Key, fault
 from ritz.storage.errors import InputError, RitzError
@@ -113,10 +114,11 @@ class _Draft:
             if action.required and action.nargs != "*" and key not in self._values:
                 raise fault(self.name, f"{self._about} needs `{key}`")
         options: dict[str, Any] = {} if seed is None else {"seed": seed}
-        files = [key for key, value in self._values.items() if command.names_file(key, value)]
-        files += [key for key in _SOURCES if key in self._values and key not in files]
+        files = []
         for key, value in self._values.items():
             with self._blaming(key):
+                if key in _SOURCES or command.names_file(key, value):
+                    files.append(key)
                 if self._names_stage(key):
                     options[key] = self._output_of(value, key)
                 elif key in files and isinstance(value, str | os.PathLike):
@@ -124,8 +126,9 @@ class _Draft:
                 else:
                     in_memory = key in files and not isinstance(self.name, Key)
                     options[key] = value if in_memory else command.converted(key, value)
+                check_option(key, options[key])
         with self._blaming(""):
-            command.check(options)
+            check_options(command, options)
         target, after = output / f"{self.name}.{'zarr' if command.makes else 'csv'}", self.needs()
         return Stage(str(self.name), self._task, command, options, files, after, target)
 
