@@ -8,6 +8,7 @@ The parts are gha, workers, randomized, pca, updates and commands. Ratios are me
 import argparse
 import sys
 import tempfile
+from functools import reduce
 from statistics import median
 
 import corpora
@@ -44,7 +45,7 @@ def gha(matrix, store, rounds, k=50):
         return LsiModel(corpus, k, words, random_seed=0, **options).projection.u.T
 
     learners = {
-        "ritz": lambda: ritz.GHA(k).partial_fit(iter(blocks)).components_,
+        "ritz": lambda: reduce(ritz.GHA.partial_fit, blocks, ritz.GHA(k)).components_,
         "ritz, from a store": lambda: ritz.GHA(k).partial_fit(store).components_,
         "ritz, five passes": five_passes,
         "gensim": lsi,

@@ -18,7 +18,8 @@ from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
 from ritz.storage.matrix import START, Matrix, StoredMatrix
 from ritz.storage.readers.blocks import is_stream, read_rounds
-from ritz.storage.sources import Array
+from ritz.storage.readers.pieces import join_rows, regrouped
+from ritz.storage.sources import Array, Ordered, RowBlock
 from ritz.storage.store import Store
 from ritz.tasks.batches import BATCH_ENTRIES, check_room, principal_axes, rows_of
 from ritz.tasks.hebbian import Lesson, Memory, learn, tracked_vectors
@@ -27,6 +28,9 @@ from ritz.tasks.memory import parse_budget
 _CHUNK_ENTRIES = 2**19
 _ROUND_BYTES = 200
 """Of the budget, for each entry of the rows that are gathered from a stream at one time."""
+
+_BLOCK_ENTRIES = 40
+"""A waiting block's own objects take as much memory as this many entries."""
 
 _SETTINGS = ("k", "center", "half_life", "seed")
 
@@ -60,7 +64,9 @@ class GHA:
         self.k, self.center, self.seed = int(k), bool(center), int(seed)
         self.half_life = None if half_life is None else float(half_life)
         self.memory, self.scratch = memory, scratch
-        self.n_samples_seen_ = 0
+        self._learned = 0
+        self._waiting: list[RowBlock] = []
+        self._waiting_rows = self._waiting_width = self._waiting_entries = 0
         self.bookmarks: dict[str, int] = {}
         """How far each store has been read, and where the indices of standard input start."""
         self.path: str | None = None
@@ -75,38 +81,43 @@ class GHA:
     @property
     def shape(self) -> tuple[int, int]:
         """The rows and the columns seen."""
-        return self.n_samples_seen_, len(self._state.factor)
+        return self.n_samples_seen_, max(len(self._state.factor), self._waiting_width)
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return self._learned + self._waiting_rows
 
     @property
     def components_(self) -> Array:
         """(k, columns), orthonormal. The entry of largest magnitude in each is positive."""
-        return self._axes[0]
+        return self._settled()._axes[0]
 
     @property
     def singular_values_(self) -> Array:
         """Of the rows seen, each scaled by the root of the weight that it has left."""
-        return self._axes[1]
+        return self._settled()._axes[1]
 
     @property
     def mean_(self) -> Array | None:
-        return self._state.mean
+        return self._settled()._state.mean
 
     def partial_fit(self, rows: Any) -> Self:
         """Learn from more rows: anything that `ingest` reads, or an iterator that may never end.
 
         Blocks may differ in width, and columns that a block lacks are zeros. If one is refused,
-        those before it have been learned.
+        those before it have been learned. Small arrays wait until they fill a batch or a result
+        is asked for, since one large batch is both faster and more accurate than many small ones.
         """
+        if (
+            scipy.sparse.issparse(rows) or isinstance(rows, np.ndarray)
+        ) and rows.size < BATCH_ENTRIES:
+            return self._wait_with(rows)
+        self._settled()
         if not is_stream(rows):
             with self._session() as session:
                 self._learn(session, session.matrix(rows))
-            return self
-        with self._session() as session:
-            machines = session.machines
-            entries = BATCH_ENTRIES * machines.threads * max(machines.workers, 1)
-        for source in read_rounds(rows, min(entries, machines.driver_capacity // _ROUND_BYTES)):
-            with self._session() as session:
-                self._learn(session, session.build(source))
+        else:
+            self._learn_stream(rows)
         return self
 
     def catch_up(self, store: Any) -> int:
@@ -120,7 +131,7 @@ class GHA:
             return 0
         if done not in starts:
             raise InputError(f"{name} was replaced after {done:,} of its rows had been learned")
-        with self._session() as session:
+        with self._settled()._session() as session:
             self._learn(session, matrix.section(int(starts.searchsorted(done)), len(starts)))
         self.bookmarks[name] = matrix.shape[0]
         return matrix.shape[0] - done
@@ -137,20 +148,14 @@ class GHA:
 
     def pad_columns(self, before: int, after: int) -> None:
         """Add columns that were zero in every row so far; a negative count drops first ones."""
-
-        def padded(array: Array) -> Array:
-            widths = [(max(before, 0), after), (0, 0)][: array.ndim]
-            return np.pad(array[max(-before, 0) :], widths)
-
-        factor, mean = padded(self._state.factor), self._state.mean
-        self._become(Memory(factor, self._state.weight, None if mean is None else padded(mean)))
+        self._settled()._pad(before, after)
 
     def save(self, path: Location, overwrite: bool = False) -> None:
         """Write the whole state. Saving again to the same store needs no `overwrite`."""
         from ritz.storage.writing import seal, write_array
 
         self._require_rows()
-        target, state = folder_at(path), self._state
+        target, state = folder_at(path), self._settled()._state
         header = {name: getattr(self, name) for name in (*_SETTINGS, "bookmarks")}
         header |= {"shape": list(self.shape), "weight": state.weight, "max_abs": self._largest}
         with committing(target, overwrite or target.url == self.path) as folder:
@@ -171,7 +176,7 @@ class GHA:
         gha = cls(**{name: header[name] for name in _SETTINGS}, memory=memory, scratch=scratch)
         mean = np.asarray(StoredArray(store, "mean")) if gha.center else None
         gha._state = Memory(np.asarray(StoredArray(store, "factor")), header["weight"], mean)
-        gha.n_samples_seen_, gha._largest = header["shape"][0], header["max_abs"]
+        gha._learned, gha._largest = header["shape"][0], header["max_abs"]
         gha.bookmarks, gha.path = dict(header["bookmarks"]), store.folder.url
         return gha
 
@@ -192,12 +197,47 @@ class GHA:
     def _session(self) -> Session:
         return Session(self.memory, self.scratch, None)
 
+    def _wait_with(self, rows: Any) -> Self:
+        for source in read_rounds([rows], BATCH_ENTRIES):
+            for block in source.blocks:
+                self._waiting.append(block)
+                self._waiting_rows += len(block.starts) - 1
+                self._waiting_width = max(self._waiting_width, block.width)
+                self._waiting_entries += len(block.values) + len(block.starts) + _BLOCK_ENTRIES
+        return self._settled() if self._waiting_entries >= 2 * BATCH_ENTRIES else self
+
+    def _settled(self) -> Self:
+        """Learn the rows that are waiting."""
+        if self._waiting:
+            with self._session() as session:
+                blocks = regrouped(self._waiting, join_rows)
+                self._learn(session, session.build(Ordered(blocks, self._waiting_entries)))
+            self._waiting = []
+            self._waiting_rows = self._waiting_width = self._waiting_entries = 0
+        return self
+
+    def _learn_stream(self, rows: Any) -> None:
+        with self._session() as session:
+            machines = session.machines
+            entries = BATCH_ENTRIES * machines.threads * max(machines.workers, 1)
+        for source in read_rounds(rows, min(entries, machines.driver_capacity // _ROUND_BYTES)):
+            with self._session() as session:
+                self._learn(session, session.build(source))
+
+    def _pad(self, before: int, after: int) -> None:
+        def padded(array: Array) -> Array:
+            widths = [(max(before, 0), after), (0, 0)][: array.ndim]
+            return np.pad(array[max(-before, 0) :], widths)
+
+        factor, mean = padded(self._state.factor), self._state.mean
+        self._become(Memory(factor, self._state.weight, None if mean is None else padded(mean)))
+
     def _learn(self, session: Session, matrix: Matrix) -> None:
-        seen, columns = self.n_samples_seen_, max(self.shape[1], matrix.shape[1])
+        seen, columns = self._learned, max(self.shape[1], matrix.shape[1])
         matrix = replace(matrix, shape=(matrix.shape[0], columns))
         check_room(matrix, tracked_vectors(self.k), session.machines, "GHA")
-        if columns > self.shape[1]:
-            self.pad_columns(0, columns - self.shape[1])
+        if new := columns - len(self._state.factor):
+            self._pad(0, new)
         largest, state = max(self._largest, matrix.max_abs), self._state
         if change := _shift(largest) - _shift(self._largest):
             state = replace(state, factor=np.ldexp(state.factor, change))
@@ -206,7 +246,7 @@ class GHA:
         with session.team_over(stores) as team:
             state = learn(team, matrix, state, lesson)
         first, last = rows_of(matrix)
-        self._largest, self.n_samples_seen_ = largest, seen + last - first
+        self._largest, self._learned = largest, seen + last - first
         self._become(state)
 
     def _become(self, state: Memory) -> None:

@@ -171,7 +171,7 @@ def _steps_by_rows(factor: Array, past: Array, batch: Batch, lead: int, noise: A
 
     def outputs_of(mixture: Array) -> Array:
         upper, lower = mixture[:held], mixture[held:]
-        outputs = cross @ upper
+        outputs: Array = cross @ upper
         outputs[:held] += cross[held:].T @ lower
         batch.add_outer(lower, outputs[held:])
         return outputs

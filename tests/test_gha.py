@@ -81,7 +81,7 @@ def test_one_pass_needs_no_step_size(k, height, scale):
     matrix = with_spectrum(decaying(120) * scale, 600, 120)
     gha = ritz.GHA(k)
     for start in range(0, 600, height):
-        gha.partial_fit(matrix[start : start + height])
+        gha.partial_fit(iter([matrix[start : start + height]]))  # An iterator does not wait.
     assert captured(matrix, gha.components_) > 0.99
     np.testing.assert_allclose(gha.singular_values_, decaying(k) * scale, rtol=0.03)
     np.testing.assert_allclose(gha.transform(matrix), matrix @ gha.components_.T, 0, 1e-12 * scale)
@@ -114,7 +114,7 @@ def test_centring_follows_a_mean_that_moves(mean, columns):
     matrix[250:, :10] += 1
     gha = ritz.GHA(6, center=True)
     for block in np.array_split(matrix, 5):
-        gha.partial_fit(block)
+        gha.partial_fit(iter([block]))
     np.testing.assert_allclose(gha.mean_, matrix.mean(axis=0), 1e-12, 1e-12)
     exact = np.linalg.svd(standardized(matrix), compute_uv=False)[:6]
     np.testing.assert_allclose(gha.singular_values_, exact, rtol=0.01)
@@ -129,12 +129,21 @@ def test_forgetting_weighs_rows_by_age(center, monkeypatch):
     gha = (
         ritz.GHA(3, center=center, half_life=100)
         .partial_fit(matrix[:500])
-        .partial_fit(matrix[500:])
+        .partial_fit(iter([matrix[500:]]))
     )
     weights = 0.5 ** (np.arange(1200)[::-1] / 100)
     weighted = (matrix - center * np.average(matrix, 0, weights)) * np.sqrt(weights)[:, None]
     exact = np.linalg.svd(weighted, compute_uv=False)[:3]
     np.testing.assert_allclose(gha.singular_values_, exact, rtol=1e-8)
+
+
+def test_small_arrays_wait_for_a_full_batch_and_may_be_reused():
+    matrix, gha, row = with_spectrum(decaying(120), 300, 120), ritz.GHA(8), np.empty((1, 120))
+    for row[0] in matrix:
+        gha.partial_fit(row)
+    assert gha.shape == (300, 120)
+    np.testing.assert_allclose(gha.components_, ritz.GHA(8).partial_fit(matrix).components_)
+    assert gha.shape == (300, 120)
 
 
 def test_fewer_rows_than_components():
