@@ -1,6 +1,6 @@
 """Collaborative filtering beside LIBMF, myFM, Surprise and implicit, on the same cores.
 
-    RITZ_DATA=FOLDER python benchmarks/cf.py methods|libmf|surprise|myfm|implicit [DATA ...]
+    RITZ_DATA=FOLDER python benchmarks/cf.py methods|daily|libmf|surprise|myfm|implicit [DATA ...]
 
 It needs the PyPI packages libmf, myfm, scikit-surprise and implicit. Every tenth rating is held
 out. ritz's times include numbering the ids and sorting the ratings, and the peers' do not.
@@ -122,6 +122,23 @@ def race(peer, names, options):
     return met
 
 
+def daily(names, options):
+    """A model of 99% of the ratings meets the rest."""
+    rows, met = [], {}
+    for name in names:
+        train, test = load(name)
+        new = train.sample(frac=0.01, random_state=0)
+        earlier = ritz.Recommender().fit(train.drop(new.index))
+        runs = {"cold": timed(fitter(train))}
+        runs["warm"] = timed(partial(ritz.Recommender().fit, train, warm_start=earlier))
+        runs["add"] = timed(partial(earlier.add, new))
+        cells = (f"{error(one.predict, train, test):.4f} in {t:.2f} s" for t, one in runs.values())
+        rows.append([name, *cells])
+        met[f"warm start on {name}"] = runs["warm"][0] < runs["cold"][0] / 3
+    print_table(["Data", "Cold fit", "Warm start", "`add`"], rows)
+    return met
+
+
 def ndcg(lists, users, wanted):
     """`lists` has ten items for each of `users`; `wanted` is a matrix of the held-out pairs."""
     gains = 1 / np.log2(np.arange(2, 12))
@@ -179,7 +196,7 @@ def implicit(names, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["methods", "implicit", *LEAST_RATIO])
+    parser.add_argument("what", choices=["methods", "daily", "implicit", *LEAST_RATIO])
     parser.add_argument(
         "names", nargs="*", metavar="DATA", help=f"generated, {', '.join(MOST_RMSE)}"
     )
@@ -189,6 +206,7 @@ def main():
     warnings.simplefilter("ignore", ritz.UnknownIdsWarning)
     run, names = {
         "methods": (methods, list(MOST_RMSE)),
+        "daily": (daily, list(MOST_RMSE)),
         "implicit": (implicit, ["ml-latest-small", "movietweetings", "generated"]),
     }.get(options.what, (partial(race, options.what), ["jester", "generated"]))
     return verdict(run(options.names or names, options))

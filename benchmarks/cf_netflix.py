@@ -23,7 +23,7 @@ RUNS = {
     "threads": SGD,
     "1GB": [*SGD, "--memory", "1GB"],
     "workers": [*SGD, "--cluster", Path(__file__).parents[1] / "dask-cluster.yaml"],
-    "gibbs": ["--epochs", 30],
+    "gibbs": ["--epochs", 20],
 }
 
 

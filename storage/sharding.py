@@ -99,6 +99,12 @@ def _packed(batch: Batch) -> Array:
     return packed.view(f"V{_TIMED.itemsize}")  # NumPy moves plain bytes faster than records.
 
 
+def _unpacked(packed: Array) -> tuple[Array, Array | None]:
+    if packed.dtype == np.float32:
+        return packed.copy(), None
+    return packed.view(_TIMED)["value"].copy(), packed.view(_TIMED)["time"].copy()
+
+
 def _sorted(entries: Iterable[Entries], resources: Resources) -> Iterator[Entries]:
     memory, threads = resources.memory // 2, resources.threads
     return in_row_order(entries, LARGEST_SIDE, memory, threads, resources.scratch)
@@ -122,12 +128,7 @@ def _cut(ordered: Iterator[Entries], counts: Array) -> Iterator[Rows]:
         entries = joined(waiting)
         waiting = [cut(entries, starts[-1], len(entries.rows))]
         _, columns, values = cut(entries, 0, starts[-1])
-        arrays = (
-            [values]
-            if values.dtype == np.float32
-            else [values.view(_TIMED)[f] for f in _TIMED.names or ()]
-        )
-        yield Rows(starts, columns.view(np.int32).copy(), *(array.copy() for array in arrays))
+        yield Rows(starts, columns.view(np.int32).copy(), *_unpacked(values))
 
 
 @kernel

@@ -2,7 +2,9 @@
 
 import logging
 import pickle
+import re
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -329,6 +331,13 @@ def test_mistakes_name_their_cure_and_leave_nothing(settings, options, message, 
     with pytest.raises(ritz.RitzError, match=message):
         ritz.Recommender(**settings).fit(TRAIN, out=tmp_path / "m.zarr", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).parents[1] / "docs/ratings.md").read_text("utf-8")
+    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0], names := {})
+    assert names["model"].predict("ana", 7) > 3 > names["model"].predict("ana", 8)
 
 
 def test_the_command_line(call, tmp_path):

@@ -92,11 +92,8 @@ def hold_out(data: Numbered, holdout: Any, split: str, seed: int) -> tuple[Numbe
             _latest(ratings, float(holdout)) if split == "time" else _random(float(holdout), seed)
         )
     else:
-        choose = _listed(
-            Pairs.read(
-                holdout, Reading(rating=False, time=False, rated=False), data.users, data.items
-            )
-        )
+        reading = Reading(rating=False, time=False, rated=False)
+        choose = _listed(Pairs.read(holdout, reading, data.users, data.items))
     held = sum(int(choose(shard, rows).sum()) for shard, rows in ratings.loaded(timed=True))
     if not 0 < held < ratings.size:
         raise InputError(

@@ -33,6 +33,8 @@ class Facts:
     report: dict[str, Any]
     drift: list[float] = field(default_factory=list)
     """The weight of each time scale. Empty if time does not help."""
+    fitted_items: int | None = None
+    """Scores of relevance are scaled over these, so that adding an item moves no other's."""
 
 
 @dataclass(frozen=True, eq=False)

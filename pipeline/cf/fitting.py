@@ -233,9 +233,8 @@ class Fit:
         groups = [Group(s, Bundle.of(vectors=users[s.start : s.stop])) for s in ratings.shards]
         drifts = ratings.timed and layout.biased and self.settings.method not in BASELINES
         drift = fit_drift(ratings, layout, users, items) if drifts else []
-        facts = Facts(
-            list(ratings.bounds), [list(prior[2:]) for prior in priors], history, {}, drift
-        )
+        ridges = [list(prior[2:]) for prior in priors]
+        facts = Facts(list(ratings.bounds), ridges, history, {}, drift, len(items))
         cache = Cache(self.session.capacity // 8)
         return Fitted(self.settings, layout, facts, groups, None, bundles, cache)
 

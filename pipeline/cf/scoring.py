@@ -77,28 +77,29 @@ class Scorer:
                 queries = np.hstack([self._pick_queries(rows), queries * _RATING_SHARE])
             return self.top(queries, candidates, offsets, n, None if rated else rows)
 
-        for group, places, own in fitted.by_group(users):
+        def rank_group(group: Group | None, places: Array, own: Array) -> None:
+            rows, queries = fitted.rows_in(group), fitted.vectors_in(group)
             batches = tiles(0, len(own), neighbours.BATCH if self._by_neighbours else _QUERIES)
-            given = fitted.rows_in(group), fitted.vectors_in(group)
 
-            def work(first: int, last: int) -> None:  # Called before the loop goes on.
-                for batch in (slice(*span) for span in batches[first:last]):  # noqa: B023
-                    chosen, at = own[batch], places[batch]  # noqa: B023
-                    found = rank_batch(group, given[0].take(chosen), given[1][chosen])  # noqa: B023
+            def work(first: int, last: int) -> None:
+                for start, stop in batches[first:last]:
+                    chosen, at = own[start:stop], places[start:stop]
+                    found = rank_batch(group, rows.take(chosen), queries[chosen])
                     best.candidates[at], best.scores[at] = found
 
-            with single_threaded_blas():
-                self._threads.parallel("cf-rank", work, lanes(len(batches), self._threads.threads))
+            self._threads.parallel("cf-rank", work, lanes(len(batches), self._threads.threads))
+
+        with single_threaded_blas():
+            for found in fitted.by_group(users):
+                rank_group(*found)
         return best
 
     def top(
         self, queries: Array, vectors: Array, offsets: Array, n: int, barred: Rows | None
     ) -> Ranking:
         size = max(_CANDIDATES * _QUERIES // max(len(queries), 16), _CANDIDATES)
-        starts, ones = (
-            np.append(np.arange(0, len(vectors), size), len(vectors)),
-            np.ones(size, SINGLE),
-        )
+        starts = np.append(np.arange(0, len(vectors), size), len(vectors))
+        ones = np.ones(size, SINGLE)
 
         def block(number: int) -> Block:
             own = slice(*starts[number : number + 2])
@@ -119,7 +120,7 @@ class Scorer:
     @cached_property
     def _pick_gram(self) -> Array:
         assert self.fitted.picks
-        outputs = self.fitted.picks.outputs[: self.fitted.facts.report["items"]].astype(float)
+        outputs = self.fitted.picks.outputs[: self.fitted.facts.fitted_items].astype(float)
         return np.asarray(outputs.T @ outputs)
 
     def _pick_queries(self, rows: Rows) -> Array:

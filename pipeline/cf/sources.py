@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ritz.pipeline.cf.fitted import Fitted
@@ -12,7 +14,7 @@ from ritz.storage.errors import InputError
 from ritz.storage.folders import folder_at
 from ritz.storage.matrix import Matrix
 from ritz.storage.readers.cells import as_ids
-from ritz.storage.readers.columns import counting_from
+from ritz.storage.readers.columns import Cells, counting_from
 from ritz.storage.readers.frames import cells_of
 from ritz.storage.readers.rating_columns import Batch, Reading
 from ritz.storage.readers.ratings import matrix_ratings, read_ratings
@@ -36,27 +38,21 @@ def batches_of(source: Any, reading: Reading) -> Iterator[Batch]:
 
 def as_id_array(given: Any, noun: str) -> Any:
     """One id or several, in Arrow."""
-    if isinstance(given, pa.Array | pa.ChunkedArray):
-        cells = (
-            pa.chunked_array([given]).combine_chunks()
-            if isinstance(given, pa.Array)
-            else given.combine_chunks()
-        )
-    elif (
-        isinstance(given, str | bytes)
-        or not hasattr(given, "__iter__")
-        or getattr(given, "ndim", 1) == 0
-    ):
-        cells = [given.item() if hasattr(given, "item") else given]
-    elif getattr(given, "ndim", 1) > 1:
+    return as_ids(_cells(given, noun), counting_from(0, noun), noun=noun)
+
+
+def _cells(given: Any, noun: str) -> Cells:
+    if isinstance(given, pa.Array):
+        return given
+    if getattr(given, "ndim", 1) > 1:
         raise InputError(f"the {noun}s must be one id or a flat list, not of shape {given.shape}")
-    elif hasattr(given, "dtype"):
-        cells = cells_of(given)
-    else:
-        cells = list(given)
-        if {*map(type, cells)} == {int} and min(cells) >= -(2**63) and max(cells) < 2**63:
-            cells = pa.array(cells, pa.int64())
-    return as_ids(cells, counting_from(0, noun), noun=noun)
+    if hasattr(given, "dtype"):
+        return cells_of(given if given.ndim else np.atleast_1d(given))
+    cells = [given] if isinstance(given, str | bytes) or not np.iterable(given) else list(given)
+    with suppress(OverflowError):
+        if {*map(type, cells)} == {int}:
+            return pa.array(cells, pa.int64())
+    return cells
 
 
 def _is_store(path: Any) -> bool:

@@ -17,11 +17,11 @@ _SPREAD = 0.2
 """Of factors at the start. The sampler is slow to leave a narrower prior."""
 
 _CONFIDENCE = 3.0
-_IMPLICIT_RIDGE = 9.0
+_IMPLICIT_RIDGE = 8.5
 
 
 class Als(Trainer):
-    cold_epochs, warm_epochs = 15, 3
+    cold_epochs, warm_epochs = 10, 3
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, 0.1)
@@ -46,8 +46,9 @@ class Als(Trainer):
         # Every pair that was not seen is a 0 of weight 1 (Hu, Koren and Volinsky, 2008).
         other = self.state[SIDES[1 - side]]
         confidence = problem.confidence or _CONFIDENCE
-        # A factor weaker than the ridge vanishes, so few ratings need a smaller one.
-        strength = min(_IMPLICIT_RIDGE, 0.4 * problem.typical_counts.prod() ** 0.5)
+        # Short histories need a larger ridge, but in very little data it would leave no factor.
+        strength = _IMPLICIT_RIDGE + 170 / problem.typical_counts[USERS]
+        strength = min(strength, 0.1 * problem.ratings.size**0.5)
         ridge = problem.penalty or strength * (1 + confidence * np.log1p(problem.ratings.mean))
         return Prior(other.T @ other, ridge=float(ridge), confidence=confidence)
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import dask.config
 import numpy as np
 
 from ritz.storage.ratings import Shard
@@ -23,7 +24,8 @@ from ritz.tasks.panels import Panel
 from ritz.tasks.site import PanelWriter, Site
 from ritz.tasks.team import split
 
-MOST_BANDS = 16
+MOST_BANDS = 8
+"""Each band more is another exchange between workers in every pass."""
 
 _BLOCK_RATINGS = 100_000
 _STEADY = 200
@@ -74,8 +76,9 @@ class Strata:
         self._team, self._layout = problem.team, problem.layout
         self._rates = [_rates(problem, side) for side in (USERS, ITEMS)]
         self._stamp, self._sent = 0, False
+        most = dask.config.get("ritz.sgd-bands", MOST_BANDS)
         shards, count = problem.ratings.shards, 1
-        while 2 * count <= min(len(shards), MOST_BANDS) and (
+        while 2 * count <= min(len(shards), most) and (
             count < 4 or (2 * count) ** 2 * _BLOCK_RATINGS <= problem.ratings.size
         ):
             count *= 2
