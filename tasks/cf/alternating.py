@@ -47,7 +47,7 @@ class Als(Trainer):
         other = self.state[SIDES[1 - side]]
         confidence = problem.confidence or _CONFIDENCE
         # Short histories need a larger ridge, but in very little data it would leave no factor.
-        strength = _IMPLICIT_RIDGE + 170 / problem.typical_counts[USERS]
+        strength = _IMPLICIT_RIDGE + 130 / problem.typical_counts[USERS]
         strength = min(strength, 0.1 * problem.ratings.size**0.5)
         ridge = problem.penalty or strength * (1 + confidence * np.log1p(problem.ratings.mean))
         return Prior(other.T @ other, ridge=float(ridge), confidence=confidence)

@@ -37,7 +37,12 @@ class Sgd(Trainer):
         last = state["heat"] < _COLDEST or epoch == self.epochs - 1
         heat = min(state["heat"], 2 * (1 - (epoch + 0.5) / self.epochs))
         validating = bool(held_out) and not last
-        squares = self._sweep(epoch, heat, np.arange(self.layout.k), validating)
+        restraint = 1.0
+        if self.problem.epochs and not self.problem.warm:
+            # With few epochs the factors must grow fast: longer steps, and at first less penalty.
+            heat *= min(max(20 / self.epochs, 1) ** 0.7, 2)
+            restraint = min((epoch + 1) / min(0.3 * self.epochs, 6), 1)
+        squares = self._sweep(epoch, heat, np.arange(self.layout.k), validating, restraint)
         figures = {
             "rmse": (squares[0] / (self.problem.ratings.size - held_out * validating)) ** 0.5
         }
@@ -57,11 +62,13 @@ class Sgd(Trainer):
         too_few = size * _HELD_OUT < _FEWEST_HELD_OUT
         return 0 if self.problem.warm or too_few else min(_HELD_OUT, _MOST_HELD_OUT / size)
 
-    def _sweep(self, epoch: int, heat: float, factors: Array, validating: bool) -> Array:
+    def _sweep(
+        self, epoch: int, heat: float, factors: Array, validating: bool, restraint: float = 1.0
+    ) -> Array:
         layout, problem, items = self.layout, self.problem, self.state["items"]
         columns = zeros(3, layout.width)
         columns[:, factors] = 1
-        columns[2] *= self.prior(USERS).ridge / problem.ridge_prior(USERS).ridge
+        columns[2] *= restraint * self.prior(USERS).ridge / problem.ridge_prior(USERS).ridge
         for side in (USERS, ITEMS):
             columns[[side, 2], layout.bias(side)] = 1, 0.3
         step = problem.step or _STEP
