@@ -102,11 +102,12 @@ def race(peer, names, options):
         if peer == "libmf":
             penalties = [round(share * scale, 3) for share in (0.03, 0.05, 0.08, 0.12)]
             setups = {f"penalty {one}": cf_peers.libmf(train, one) for one in penalties}
-        elif peer == "myfm":
-            setups = {f"{options.sweeps} sweeps": cf_peers.myfm(train, options.sweeps)}
         else:
-            setups = {"defaults": cf_peers.surprise(train)}
+            setups = {"defaults": cf_peers.surprise(train)} if peer == "surprise" else {}
         runs = {label: timed(fit) for label, fit in setups.items()}
+        if peer == "myfm":
+            sweeps = options.sweeps
+            runs[f"{sweeps} sweeps"] = cf_peers.myfm(train, test, sweeps, options.myfm_python)
         target, label = min((error(run[1], train, test), label) for label, run in runs.items())
         reached, settings = quickest(train, test, target)
         if peer == "libmf":
@@ -201,6 +202,7 @@ def main():
         "names", nargs="*", metavar="DATA", help=f"generated, {', '.join(MOST_RMSE)}"
     )
     parser.add_argument("--sweeps", type=int, default=100, help="of myFM")
+    parser.add_argument("--myfm-python", default=sys.executable, help="with myfm and numpy<2")
     parser.add_argument("--rounds", type=int, default=3, help="beside implicit")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ritz.UnknownIdsWarning)

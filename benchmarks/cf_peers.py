@@ -4,10 +4,12 @@
 """
 
 import contextlib
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
-import scipy.sparse as sp
 
 from ritz.tasks.threads import local_threads
 
@@ -31,24 +33,15 @@ def libmf(train, penalty):
     return fit
 
 
-def myfm(train, sweeps):
-    from myfm import MyFMRegressor
-
-    sides = [train.user.max() + 1, train["item"].max() + 1]
-
-    def design(users, items):
-        columns = np.column_stack([users, sides[0] + items]).ravel()
-        starts = np.arange(0, len(columns) + 1, 2)
-        return sp.csr_matrix((np.ones(len(columns)), columns, starts), (len(users), sum(sides)))
-
-    x, y = design(train.user, train["item"]), train.rating.to_numpy(float)
-
-    def fit():
-        engine = MyFMRegressor(rank=32)
-        engine.fit(x, y, n_iter=sweeps, n_kept_samples=sweeps - 5, group_shapes=sides)
-        return lambda users, items: engine.predict(design(users, items))
-
-    return fit
+def myfm(train, test, sweeps, python):
+    """Seconds to fit, and the test's ratings. myFM crashes under NumPy 2, so it runs apart."""
+    with tempfile.TemporaryDirectory() as folder:
+        pairs = [part[["user", "item"]].to_numpy() for part in (train, test)]
+        np.savez(f"{folder}/given.npz", *pairs, train.rating.to_numpy(float))
+        script = Path(__file__).with_name("cf_myfm.py")
+        subprocess.run([python, "-I", script, folder, str(sweeps)], check=True)
+        seconds, ratings = np.load(f"{folder}/found.npz").values()
+    return float(seconds), lambda users, items: ratings
 
 
 def surprise(train):
