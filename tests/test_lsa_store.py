@@ -47,9 +47,15 @@ def test_adding_and_removing_give_the_model_of_the_documents_left():
         assert model.search("pulsar").empty
 
 
-def test_a_new_topic_with_only_new_words_becomes_a_concept():
-    new = {f"n{row}": "quasar pulsar nebula" for row in range(60)}
-    assert_same_model(fitted(TEXTS).add(new), fitted(TEXTS | new))
+def test_a_warm_start_saves_passes_and_misses_no_new_topic(monkeypatch):
+    monkeypatch.setattr("ritz.pipeline.lsa.fitting._warm_start_pays", lambda *_: True)
+    texts = dict(enumerate(topic_texts(3000, vocabulary=1200, topics=30)))
+    model = fitted(texts)
+    cold = model.report["passes"]
+    assert model.remove([5]).report["passes"] < cold
+    new = {5000 + row: "quasar pulsar nebula" for row in range(60)}
+    del texts[5]
+    np.testing.assert_allclose(model.add(new).s, fitted(texts | new).s, rtol=1e-5)
 
 
 def test_documents_without_ids_never_take_an_id_that_was_used():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import threading
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from helpers import assert_contract, leftovers, random_matrix
+from helpers import assert_contract, leftovers, random_matrix, wait_until
 from texts import topic_texts
 
 import ritz
@@ -255,6 +256,21 @@ def test_one_single_threaded_worker_is_enough(file, memory, pageless):
     assert ("news-stage" in tasks) == (memory is None)
     assert {"news", "cells"} <= set(spans)
     assert_as_single_commands(outcomes)
+
+
+def test_an_interruption_stops_every_stage(tmp_path):
+    stored = ritz.ingest(random_matrix(60_000, 50_000, 1e-3), tmp_path / "a.zarr")
+    slow = {"task": "svd", "input": stored.path, "k": 100, "tol": 1e-12}
+    workflow = ritz.Workflow({"output": tmp_path / "out", "stages": dict.fromkeys("abc", slow)})
+
+    def interrupt():
+        wait_until(lambda: list(tmp_path.glob("out/.workflow/*.json")))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        workflow.run()
+    assert [path.name for path in (tmp_path / "out").iterdir()] == [".workflow"]
 
 
 def test_table_cells_never_become_formulas(tmp_path, pageless):

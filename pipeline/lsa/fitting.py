@@ -16,6 +16,7 @@ from ritz.pipeline.session import Session
 from ritz.pipeline.svd import svd
 from ritz.storage.errors import InputError
 from ritz.storage.labels import as_labels
+from ritz.storage.matrix import Matrix
 from ritz.storage.parts import Part, Workshop
 from ritz.storage.plain import Strings, write_plain
 from ritz.storage.segments import (
@@ -171,7 +172,11 @@ def factor(
         k = min(settings.k, *matrix.shape)
         if k < settings.k:
             logger.info("k is %d: there are %d documents and %d terms", k, *matrix.shape)
-        start = _earlier_vectors(session, counts.earlier, terms)
+        start = (
+            _earlier_vectors(session, counts.earlier, terms)
+            if _warm_start_pays(session, matrix)
+            else None
+        )
         held = (0 if spill else _held_bytes(entries)) + (0 if start is None else start.nbytes)
         result = svd(
             matrix,
@@ -198,9 +203,15 @@ def factor(
     )
 
 
+def _warm_start_pays(session: Session, matrix: Matrix) -> bool:
+    """It takes a third of the passes but twice the arithmetic, so it saves only reading."""
+    machines = session.machines
+    return bool(matrix.partition_bytes.sum() > machines.capacity * max(machines.workers, 1))
+
+
 def _earlier_vectors(session: Session, earlier: Collection | None, terms: Terms) -> Array | None:
     """V of the model that is being changed, in the new columns, if there is room for it."""
-    if earlier is None or 4 * terms.count * earlier.facts.k > _spare(session) // 4:
+    if earlier is None or 4 * terms.count * earlier.facts.k > _spare(session) // 2:
         return None
     vectors = np.zeros((terms.count + 1, earlier.facts.k), np.float32)  # Lost terms go to row -1.
     columns = terms.columns[earlier.term_words]

@@ -1,8 +1,10 @@
 """`ritz.Workflow`: checked stages as one Dask graph."""
 
 import os
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from ritz.pipeline.workflow.stages import checked_stages, known_keys, resolved
 from ritz.storage.errors import InputError, MemoryBudgetError, RitzError, StoreError, WorkflowError
 from ritz.storage.folders import Location, folder_at
 from ritz.storage.locks import try_lock
+from ritz.storage.progress import abandoned
 from ritz.tasks.memory import parse_budget
 from ritz.tasks.team import active_client
 
@@ -97,12 +100,11 @@ class Workflow(Mapping[str, Delayed]):
         from ritz.pipeline.report.workflow import write_workflow_report
 
         self._refuse_foreign_outputs()
-        scheduler = None if self._shares_here().on_workers else "threads"
-        # Stages mostly wait, for their turn or their own threads, so each gets a thread.
-        options = {"scheduler": scheduler, "num_workers": len(self)} if scheduler else {}
         outcomes: dict[str, Outcome]
+        on_workers = self._shares_here().on_workers
         with self._alone():
-            (outcomes,) = compute(self._outcomes, optimize_graph=False, **options)
+            with nullcontext({}) if on_workers else _own_threads(len(self)) as options:
+                (outcomes,) = compute(self._outcomes, optimize_graph=False, **options)
             write_workflow_report(self.title, self.stages, outcomes, self.report_path)
         if failed := [one for one in outcomes.values() if one.status == "failed"]:
             causes = "\n".join(f"the stage `{one.name}` failed: {one.error}" for one in failed)
@@ -182,6 +184,17 @@ class Workflow(Mapping[str, Delayed]):
                     raise InputError(
                         f"the stage `{stage.name}` would write over its `{key}`; rename it"
                     )
+
+
+@contextmanager
+def _own_threads(count: int) -> Iterator[dict[str, Any]]:
+    """A thread for each stage, since they mostly wait. An interruption stops them all."""
+    ended = threading.Event()
+    with ThreadPoolExecutor(count, initializer=abandoned.set, initargs=(ended.is_set,)) as pool:
+        try:
+            yield {"scheduler": "threads", "pool": pool}
+        finally:
+            ended.set()
 
 
 def _share_memory(memory: int | None, width: int) -> Shares:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ritz.storage.errors import MemoryBudgetError
+from ritz.storage.progress import abandoned
 from ritz.tasks.memory import (
     LIBRARY_BYTES,
     SMALLEST_BUDGET,
@@ -81,5 +82,10 @@ def driving() -> Iterator[bool]:
     if distributed is None or not hasattr(distributed.worker.thread_state, "key"):
         yield False
         return
-    with distributed.worker_client() as client, lending(client):
-        yield True
+    task = distributed.get_worker().state.tasks[distributed.worker.thread_state.key]
+    token = abandoned.set(lambda: task.state == "cancelled")
+    try:
+        with distributed.worker_client() as client, lending(client):
+            yield True
+    finally:
+        abandoned.reset(token)
