@@ -170,6 +170,14 @@ def test_profiles_follow_each_users_habits():
     assert boldness["histogram"] > 1.9 and boldness.pop(None) < min(boldness.values())
 
 
+def test_daily_ratings_do_not_spoil_a_model_with_many_rare_items(data):
+    train, test = every_tenth(real("ml-latest-small", data))
+    new = train.sample(frac=0.01, random_state=0)
+    model = ritz.Recommender().fit(train.drop(new.index))
+    before, warm = model.evaluate(test)["rmse"], ritz.Recommender().fit(train, warm_start=model)
+    assert max(one.evaluate(test)["rmse"] for one in (warm, model.add(new))) < 1.01 * before
+
+
 def test_time_is_used_only_where_it_helps():
     random = np.random.default_rng(0)
     moods = random.normal(0, 0.5, (400, 4))

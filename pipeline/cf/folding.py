@@ -31,6 +31,8 @@ def fold_in(fitted: Fitted, new: Numbered) -> Fitted:
     )
 
     vectors, items = _solved(fitted, histories, np.flatnonzero(unrated & (counts > 0)), new.items)
+    if fitted.settings.method == "gibbs":
+        vectors += _surplus(fitted, users, before)
     earlier = np.flatnonzero(~np.isin(fitted.recent_users, users))
     if len(earlier):
         users = np.append(fitted.recent_users[earlier], users)
@@ -47,6 +49,19 @@ def fold_in(fitted: Fitted, new: Numbered) -> Fitted:
     return replace(
         fitted, recent=recent, bundles=fitted.bundles | {"items": items, "changes": changes}
     )
+
+
+def _surplus(fitted: Fitted, users: Array, histories: Rows) -> Array:
+    """How far known users' averaged draws are from a solve on the same ratings.
+
+    Rare items' averages echo their raters', so a solve overfits. Only its change is trusted.
+    """
+    features = fitted.picks.user_features(histories) if fitted.picks else None
+    prior = fitted.prior(USERS)
+    solved = solve(histories, USERS, fitted.item_vectors, fitted.layout, prior, features)
+    stored = fitted.user_vectors(np.where(histories.counts > 0, users, -1))
+    surplus: Array = (stored - solved) * (histories.counts[:, None] > 0)
+    return surplus
 
 
 def _side_by_side(first: Rows, second: Rows) -> Rows:

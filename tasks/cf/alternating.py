@@ -100,7 +100,15 @@ class Gibbs(Trainer):
             draws[:] = self.state[name]
             precisions = np.where(free < self.layout.k, _SPREAD**-2, 5.0)
             if problem.warm and not problem.warm[1][side].ridge:
-                precisions = problem.warm[1][side].precision[free, free] / self.state["noise"]
+                diagonal = problem.warm[1][side].precision.diagonal().astype(float)
+                self.state["noise"] = float(diagonal[self.layout.one(side)])
+                precisions = diagonal[free] / self.state["noise"]
+                # Averages lack the spread of draws, and the other side would overfit to them.
+                spreads = (precisions + problem.counts(side)[:, None] / 10) ** -0.5
+                noise = np.random.default_rng([problem.seed, side, 2]).standard_normal(
+                    spreads.shape
+                )
+                draws[:, free] += spreads * noise
             self.state |= {
                 f"{name}-draws": draws,
                 f"{name}-precisions": precisions,
@@ -157,10 +165,9 @@ class Gibbs(Trainer):
         spreads = slopes**2 @ precisions
         state[f"{name}-shrinkage"] = random.gamma((len(free) + 1) / 2, 2 / (spreads + 0.03))
 
-        diagonal, pulls = (
-            np.ones(self.layout.width),
-            np.zeros((len(gram), self.layout.width), SINGLE),
-        )
+        # No solve reads the entry of the constant column, so a warm start finds the noise there.
+        diagonal = np.full(self.layout.width, state["noise"])
+        pulls = np.zeros((len(gram), self.layout.width), SINGLE)
         diagonal[free] = precisions * state["noise"]
         pulls[:, free] = slopes * diagonal[free]
         return Prior(np.diag(diagonal), pulls)
