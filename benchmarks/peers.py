@@ -25,7 +25,7 @@ def exact_setups(matrix, k, precise=False, thorough=False):
     dtype = np.float64 if precise else np.float32
     arpack, propack = ((1e-5,), (1e-10,)) if precise else ((1e-2, 3e-2, 1e-1), (1e-4, 1e-3, 1e-2))
     if not thorough:  # PROPACK is slow on long matrices, and its tolerance matters little.
-        propack = propack[len(propack) // 2 :][:1]
+        arpack, propack = arpack[-2:], propack[len(propack) // 2 :][:1]
     name = np.dtype(dtype).name
     setups = {}
     for solver, tols in (("arpack", arpack), ("propack", propack)):

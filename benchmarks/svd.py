@@ -2,8 +2,8 @@
 
     python benchmarks/svd.py [--corpus texts.jsonl] [--rounds 3] [CASE ...]
 
-Every peer set-up runs once. The fastest that is accurate enough then alternates with ritz and
-with `svds` at its defaults, and the ratios are medians over those rounds.
+Every peer set-up runs once. The fastest that is accurate enough then alternates with ritz and, in
+the headline cases, with `svds` at its defaults. The ratios are medians over those rounds.
 """
 
 import argparse
@@ -99,9 +99,10 @@ def compare(name, case, rounds, folder):
     rows, accurate = survey(matrix, runs, case)
     del accurate["ritz"]  # Fails if ritz was not accurate.
     fastest = min(accurate, key=accurate.get)
-    contenders = {label: runs[label] for label in ("ritz", fastest, DEFAULTS)}
+    contenders = {label: runs[label] for label in ("ritz", fastest, *[DEFAULTS] * case.headline)}
     times = alternate(contenders, rounds if accurate[fastest] > 0.5 else 7 * rounds)
-    best, usual = (ratio(times, label) for label in (fastest, DEFAULTS))
+    best = ratio(times, fastest)
+    usual = ratio(times, DEFAULTS) if case.headline else accurate[DEFAULTS] / median(times["ritz"])
     size = f"{matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz / 1e6:.2g}M"
     seconds = (f"{median(times[label]):.3g}" for label in ("ritz", fastest))
     row = [name, size, k, next(seconds), f"{next(seconds)}: {fastest}", f"**{best:.1f}x**"]

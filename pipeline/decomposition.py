@@ -1,6 +1,5 @@
 """One SVD: preparing the matrix, running the method, and delivering the result."""
 
-import hashlib
 import time
 import warnings
 import weakref
@@ -9,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import dask.config
-import dask.utils
 import numpy as np
 
 from ritz.pipeline.result import SVD, Report, seal_result
@@ -24,7 +21,7 @@ from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix
 from ritz.storage.progress import progress
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array
-from ritz.storage.store import open_store
+from ritz.storage.store import digest, open_store
 from ritz.tasks import approximate, events
 from ritz.tasks.accuracy import Triplets
 from ritz.tasks.checkpoint import Checkpoints
@@ -89,9 +86,9 @@ class Decomposition:
         ready = standardized(session, matrix, request.center, request.scale)
         tall = session.transposed(ready.matrix) if wide else ready.matrix
 
-        fingerprint = _digest(matrix.fingerprint(), settings, request.center, request.scale)
+        fingerprint = digest(matrix.fingerprint(), settings, request.center, request.scale)
         # A run with an output takes over that output's folder, whatever was being computed there.
-        key = _digest(self.target.resolved().url) if self.target else fingerprint
+        key = digest(self.target.resolved().url) if self.target else fingerprint
         with session.team(tall, key, self.staging) as (team, scratch):
             if dense:
                 triplets, energy = self._dense(team, ready, k)
@@ -140,8 +137,7 @@ class Decomposition:
         request, sizes = self.request, tall.partition_bytes
         cached = 0 if isinstance(tall, MemoryMatrix) else int(sizes.sum())
         size = Size(tall.shape[1], cached, int(sizes.max()))
-        interval = dask.utils.parse_timedelta(dask.config.get("ritz.checkpoint-interval", 5))
-        checkpoints = Checkpoints(scratch, team, fingerprint, interval)
+        checkpoints = Checkpoints(scratch, team, fingerprint)
         means = None if ready.remainder is None else as_panel(team, ready.remainder[:, None])
         centring = Centring(means.within(0, means.rows), wide, ready.removed) if means else None
         operator = MatrixOperator(tall, team, centring)
@@ -275,7 +271,3 @@ def _next_k(squares: Array, lacking: float, most: int) -> int:
     ahead = squares[-1] * (np.arange(k + 1, most + 1) / k) ** slope
     guess = k + 1 + int(ahead.cumsum().searchsorted(lacking))
     return min(max(guess * 9 // 8, 3 * k // 2), 8 * k, most)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()

@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
+from ritz.pipeline.arguments import check_count
 from ritz.pipeline.projection import project, reconstruct
 from ritz.pipeline.session import Session
 from ritz.pipeline.stores import existing_matrix
-from ritz.pipeline.svd import check_whole
-from ritz.storage.commit import committing
+from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
+from ritz.storage.homes import Homes
 from ritz.storage.matrix import START, Matrix, StoredMatrix
 from ritz.storage.readers.blocks import is_stream, read_rounds
 from ritz.storage.readers.pieces import join_rows, regrouped
@@ -54,8 +55,8 @@ class GHA:
         memory: int | str | None = None,
         scratch: Location | None = None,
     ) -> None:
-        check_whole("k", k, 1)
-        check_whole("seed", seed, 0)
+        check_count("k", k)
+        check_count("seed", seed, 0)
         parse_budget(memory)
         if half_life is not None and not (
             isinstance(half_life, numbers.Real) and 0 < float(half_life) < math.inf
@@ -69,7 +70,7 @@ class GHA:
         self._waiting_rows = self._waiting_width = self._waiting_entries = 0
         self.bookmarks: dict[str, int] = {}
         """How far each store has been read, and where the indices of standard input start."""
-        self.path: str | None = None
+        self._homes = Homes()
         self._largest = 0.0
         factor = np.empty((0, tracked_vectors(self.k)))
         self._state = Memory(factor, 0.0, np.empty(0) if center else None)
@@ -77,6 +78,15 @@ class GHA:
     def __repr__(self) -> str:
         rows, columns = self.shape
         return f"<ritz GHA of {rows:,} x {columns:,}, k={self.k}>"
+
+    def _repr_html_(self) -> str:
+        settings = {name: getattr(self, name) for name in _SETTINGS}
+        return notebook_view("ritz GHA", {"shape": self.shape} | settings)
+
+    @property
+    def path(self) -> str | None:
+        """The store that it was last opened from or saved to."""
+        return self._homes.path
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -155,16 +165,15 @@ class GHA:
         from ritz.storage.writing import seal, write_array
 
         self._require_rows()
-        target, state = folder_at(path), self._settled()._state
+        target, state = folder_at(path).resolved(), self._settled()._state
         header = {name: getattr(self, name) for name in (*_SETTINGS, "bookmarks")}
         header |= {"shape": list(self.shape), "weight": state.weight, "max_abs": self._largest}
-        with committing(target, overwrite or target.url == self.path) as folder:
+        with self._homes.saving(target, overwrite) as folder:
             step = max(_CHUNK_ENTRIES // state.factor.shape[1], 1)
             checksums = write_array(folder, "factor", state.factor, step)
             if state.mean is not None:
                 checksums |= write_array(folder, "mean", state.mean, _CHUNK_ENTRIES)
             seal(folder, "gha", header, checksums)
-        self.path = target.url
 
     @classmethod
     def open(
@@ -177,7 +186,7 @@ class GHA:
         mean = np.asarray(StoredArray(store, "mean")) if gha.center else None
         gha._state = Memory(np.asarray(StoredArray(store, "factor")), header["weight"], mean)
         gha._learned, gha._largest = header["shape"][0], header["max_abs"]
-        gha.bookmarks, gha.path = dict(header["bookmarks"]), store.folder.url
+        gha.bookmarks, gha._homes = dict(header["bookmarks"]), Homes(store)
         return gha
 
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 
 from ritz.pipeline.projection import project, reconstruct
 from ritz.storage.commit import committing
+from ritz.storage.display import notebook_view
 from ritz.storage.folders import Folder, Location, folder_at
 from ritz.storage.labels import NAMES, AxisLabels, Labels, read_labels, write_labels
 from ritz.storage.sources import Array
@@ -80,6 +81,12 @@ class SVD:
         return (
             f"<ritz SVD of {self.shape[0]:,} x {self.shape[1]:,}, k={self.k}, "
             f"s from {self.s[0]:.6g} to {self.s[-1]:.6g}, {self.report.passes} passes>"
+        )
+
+    def _repr_html_(self) -> str:
+        summary, shown = self.summary(), ("k", "s", "energy", "converged", "residuals", "passes")
+        return notebook_view(
+            "ritz SVD", {"shape": self.shape} | {name: summary[name] for name in shown}
         )
 
     @property

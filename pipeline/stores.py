@@ -1,4 +1,4 @@
-"""Making, opening, describing, checking and exporting stores."""
+"""Making, opening, describing and checking stores."""
 
 import inspect
 import os
@@ -8,16 +8,15 @@ from ritz.pipeline.kinds import kind_of
 from ritz.pipeline.result import SVD
 from ritz.storage.commit import committing
 from ritz.storage.errors import InputError
-from ritz.storage.folders import Folder, LocalFolder, Location, folder_at, replacing
+from ritz.storage.folders import Folder, Location, folder_at
 from ritz.storage.ingest import Resources, as_source, build_matrix
 from ritz.storage.labelled import Labelled
 from ritz.storage.labels import NAMES, as_labels
 from ritz.storage.matrix import Matrix, StoredMatrix, matrix_at
 from ritz.storage.prepare import Preparation
 from ritz.storage.readers import read_source
-from ritz.storage.readers.arrays import is_instance
 from ritz.storage.scratch import Scratch
-from ritz.storage.store import Store, open_store
+from ritz.storage.store import open_store
 from ritz.tasks.memory import capacity_within, default_budget, parse_budget
 from ritz.tasks.threads import local_threads
 
@@ -82,7 +81,8 @@ def info(path: Any) -> dict[str, Any]:
     """Describe a store from its header, as plain values."""
     store = open_store(_location(path))
     common = {key: store.header[key] for key in ("kind", "version", "shape")}
-    return {"path": store.folder.url} | common | kind_of(store).describe(store)
+    peak = {"peak_memory": store.header["peak_memory"]}
+    return {"path": store.folder.url} | common | kind_of(store).describe(store) | peak
 
 
 def verify(path: Any) -> None:
@@ -92,45 +92,6 @@ def verify(path: Any) -> None:
     if store.kind == "matrix":
         for _ in StoredMatrix.open(store).partitions():  # Reading one checks its indices.
             pass
-
-
-def export(store: Any, path: Any, *, overwrite: bool = False) -> None:
-    """Write a matrix as .mtx, .npz or svmlight, by the suffix; the other kinds as .npz.
-
-    An SVD also goes to AnnData: a new .h5ad or .zarr, or an `AnnData` object given as `path`.
-    """
-    from ritz.storage.anndata_export import annotate, write_anndata
-    from ritz.storage.exporters import write_arrays, write_matrix
-
-    if isinstance(store, str | os.PathLike):
-        store = open_store(store)
-        store = StoredMatrix.open(store) if store.kind == "matrix" else store
-    if is_instance(path, "anndata", "AnnData"):
-        return annotate(path, _components(store))
-    target = folder_at(path)
-    if not isinstance(target, LocalFolder):
-        raise InputError(f"{target} is a URL; export to a local file, and copy that")
-    if target.name.lower().endswith((".h5ad", ".zarr")):
-        return write_anndata(target, _components(store), overwrite)
-    if os.path.isdir(target.url):
-        raise IsADirectoryError(f"{target} is a folder; name a file to export to")
-    if target.exists() and not overwrite:
-        raise FileExistsError(f"{target} exists; pass --overwrite (overwrite=True) to replace it")
-    with replacing(target.resolved().url) as file:
-        if isinstance(store, Matrix):
-            labels = None if store.row_labels is None else store.row_labels[:]
-            shape, nnz, dtype = store.shape, store.nnz, store.dtype
-            write_matrix(file, target.name, store.row_blocks, shape, nnz, dtype, labels)
-        else:
-            found = (kind_of(store) if isinstance(store, Store) else store).arrays(store)
-            arrays: dict[str, Any] = {
-                name: as_labels(array, name) if isinstance(array, list) else array
-                for name, array in found.items()
-                if array is not None
-            }
-            write_arrays(file, target.name, arrays)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def existing_matrix(source: Any) -> Matrix | None:
@@ -144,16 +105,6 @@ def scratch_root(scratch: Location | None, output: Folder | None) -> Folder | No
     if scratch is not None:
         return folder_at(scratch)
     return output.resolved().parent if output else None
-
-
-def _components(stored: Any) -> Any:
-    from ritz.storage.anndata_export import Components
-
-    result = SVD.open(stored) if isinstance(stored, Store) and stored.kind == "svd" else stored
-    if not isinstance(result, SVD):
-        raise InputError("only an SVD can go to AnnData; end the name with .npz")
-    labels = result.row_labels, result.column_labels
-    return Components(result.u, result.s, result.vt, result.shares, labels)
 
 
 def _location(store: Any) -> Any:

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from ritz.pipeline.arguments import check_choice, check_count
 from ritz.pipeline.decomposition import Decomposition, Request
 from ritz.pipeline.result import SVD
 from ritz.pipeline.session import Session
@@ -62,7 +63,7 @@ def svd(
     """
     started = time.perf_counter()
     share = float(k) if isinstance(k, numbers.Real) and 0 < float(k) < 1 else None
-    check_whole("max_k", max_k, 1)
+    check_count("max_k", max_k)
     settings = checked_settings(max_k if share else k, method, tol, seed, max_passes)
     settings = _with_effort(settings, passes, samples)
     for name, flag in (("center", center), ("scale", scale)):
@@ -81,18 +82,12 @@ def svd(
 
 
 def checked_settings(k: Any, method: str, tol: Any, seed: Any, max_passes: Any) -> Settings:
-    if method not in METHODS:
-        raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+    check_choice("method", method, METHODS)
     for name, value, least in (("k", k, 1), ("seed", seed, 0), ("max_passes", max_passes, 1)):
-        check_whole(name, value, least)
+        check_count(name, value, least)
     if not isinstance(tol, numbers.Real) or not SMALLEST_TOL <= float(tol) < 1:
         raise InputError(f"tol must be from {SMALLEST_TOL:g} to below 1, not {tol!r}")
     return Settings(int(k), float(tol), int(seed), int(max_passes), method)
-
-
-def check_whole(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least}, not {value!r}")
 
 
 def refuse_replacing_input(source: Any, target: Folder | None) -> None:
@@ -109,7 +104,7 @@ def _with_effort(settings: Settings, passes: int | None, samples: int | None) ->
         ("samples", samples, ["sampling"]),
     ):
         if value is not None:
-            check_whole(name, value, 1)
+            check_count(name, value)
             if settings.method not in methods:
                 raise InputError(
                     f"`{name}` is for method {' or '.join(map(repr, methods))}; "

@@ -21,9 +21,12 @@ from numpy.typing import DTypeLike
 from ritz.storage.errors import InputError
 from ritz.storage.readers.pieces import Sliceable, spans
 from ritz.storage.sources import Array
+from ritz.storage.threads import map_ahead
 
 Blocks: TypeAlias = Callable[[], Iterator[scipy.sparse.csr_array]]
+_Slice: TypeAlias = tuple[int, Array, Array, Array]
 
+_THREADS = 4
 SLICE_BYTES = 2**23
 TEXT_ENTRIES = 2**16
 
@@ -130,25 +133,32 @@ def _matrix_market(
     blocks: Iterable[scipy.sparse.csr_array], shape: tuple[int, int], nnz: int
 ) -> Iterator[bytes]:
     yield f"%%MatrixMarket matrix coordinate real general\n{shape[0]} {shape[1]} {nnz}\n".encode()
-    for top, starts, columns, values in _text_slices(blocks):
+
+    def lines(piece: _Slice) -> bytes:
+        top, starts, columns, values = piece
         rows = _digits(np.arange(top + 1, top + len(starts)))
         owners = np.arange(len(rows)).repeat(np.diff(starts))
-        yield _joined(rows.take(owners), " ", columns, " ", values, "\n")
+        return _joined(rows.take(owners), " ", _digits(columns), " ", _digits(values), "\n")
+
+    yield from map_ahead(lines, _text_slices(blocks), _THREADS)
 
 
 def _svmlight(blocks: Iterable[scipy.sparse.csr_array], labels: Array | None) -> Iterator[bytes]:
-    for top, starts, columns, values in _text_slices(blocks):
+    def lines(piece: _Slice) -> bytes:
+        top, starts, columns, values = piece
         targets = "0"
         if labels is not None and labels.dtype.kind in "biuf":
             targets = _digits(labels[top : top + len(starts) - 1])
-        pairs = pc.binary_join_element_wise(" ", columns, ":", values, "")
+        pairs = pc.binary_join_element_wise(" ", _digits(columns), ":", _digits(values), "")
         rows = pc.binary_join(pa.ListArray.from_arrays(starts.astype(np.int32), pairs), "")
-        yield _joined(targets, rows, "\n")
+        return _joined(targets, rows, "\n")
+
+    return map_ahead(lines, _text_slices(blocks), _THREADS)
 
 
 def _text_slices(
     blocks: Iterable[scipy.sparse.csr_array],
-) -> Iterator[tuple[int, Array, pa.Array, pa.Array]]:
+) -> Iterator[_Slice]:
     """For a few rows at a time: the first's number, row starts, and columns from 1 and values."""
     top = 0
     for block in blocks:
@@ -157,8 +167,8 @@ def _text_slices(
             fitting = int(ahead.searchsorted(ahead[0] + TEXT_ENTRIES, "right")) - 1
             rows = min(max(fitting, 1), TEXT_ENTRIES)
             entries = slice(ahead[0], ahead[rows])
-            columns = _digits(block.indices[entries].astype(np.int64) + 1)
-            yield top, ahead[: rows + 1] - ahead[0], columns, _digits(block.data[entries])
+            columns = block.indices[entries].astype(np.int64) + 1
+            yield top, ahead[: rows + 1] - ahead[0], columns, block.data[entries]
             top += rows
             ahead = ahead[rows:]
 

@@ -14,6 +14,8 @@ class Homes:
 
     def __init__(self, store: Store | None = None) -> None:
         self._known = {store.folder.resolved(): store.header["checksum"]} if store else {}
+        self.path = store.folder.url if store else None
+        """The latest."""
 
     @contextmanager
     def saving(self, target: Folder, overwrite: bool) -> Iterator[Folder]:
@@ -26,4 +28,5 @@ class Homes:
                     "or pass overwrite=True to discard those changes"
                 )
             yield staging
-        self._known[target] = open_store(target.url).header["checksum"]
+        self._known = self._known | {target: open_store(target.url).header["checksum"]}
+        self.path = target.url

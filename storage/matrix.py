@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import scipy.sparse
 from crc32c import crc32c
 
 from ritz.storage.chunks import TRAILER, bytes_of
+from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, folder_at
 from ritz.storage.labels import NAMES, AxisLabels, Labels, read_labels, write_labels
@@ -39,6 +41,10 @@ class Matrix(ABC):
     def __repr__(self) -> str:
         rows, columns = self.shape
         return f"<ritz matrix {rows:,} x {columns:,}, {self.nnz:,} stored {self.dtype} values>"
+
+    def _repr_html_(self) -> str:
+        facts = {"shape": self.shape, "nnz": self.nnz, "dtype": self.dtype.name}
+        return notebook_view("ritz matrix", facts | {"partitions": len(self.table)})
 
     @property
     def nnz(self) -> int:
@@ -74,9 +80,21 @@ class Matrix(ABC):
 
     def row_block(self, index: int) -> scipy.sparse.csr_array:
         partition = self.read(index)
-        rows, columns, values = partition.entries()
-        shape = (partition.stop - partition.start, self.shape[1])
-        return scipy.sparse.csr_array((values, (rows - partition.start, columns)), shape=shape)
+        strips, offset_type = [], np.int32 if len(partition.rows) < 2**31 else np.int64
+        for (top, first), (bottom, last) in pairwise(partition.strips.tolist()):
+            # With its runs as columns in order, a strip converts to CSR with no sorting of rows.
+            columns, starts = partition.runs[first : last + 1].T.astype(np.int64)
+            own, order = slice(starts[0], starts[-1]), columns[:-1].argsort()
+            arrays = (
+                partition.values[own],
+                partition.rows[own],
+                (starts - starts[0]).astype(offset_type),
+            )
+            runs = scipy.sparse.csc_array(arrays, (bottom - top, last - first))[:, order].tocsr()
+            columns = columns[order].astype(np.int32 if self.shape[1] < 2**31 else np.int64)
+            arrays = runs.data, columns.take(runs.indices), runs.indptr
+            strips.append(scipy.sparse.csr_array(arrays, (bottom - top, self.shape[1])))
+        return scipy.sparse.vstack(strips, "csr") if strips[1:] else strips[0]
 
     def row_blocks(self) -> Iterator[scipy.sparse.csr_array]:
         """The matrix as consecutive SciPy blocks, a partition at a time."""

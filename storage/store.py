@@ -4,6 +4,7 @@ Zarr reads a missing chunk as zeros and cannot tell when two chunks have changed
 read here goes past the store's own list of checksums.
 """
 
+import hashlib
 import json
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -91,6 +92,11 @@ def checksum_of(name: str, content: bytes | memoryview) -> int:
 def header_checksum(header: dict[str, Any]) -> int:
     fields = {key: value for key, value in header.items() if key != "checksum"}
     return crc32c(json.dumps(fields, sort_keys=True).encode())
+
+
+def digest(*parts: object) -> str:
+    """32 hexadecimal digits that stand for some plain values."""
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
 
 
 def staging_folder(target: Folder) -> Folder:

@@ -6,8 +6,6 @@ Panels are written once, so a checkpoint costs only the panels made since the la
 import io
 import json
 import logging
-import math
-import time
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -20,6 +18,7 @@ from crc32c import crc32c
 from ritz.storage.chunks import TRAILER
 from ritz.storage.folders import Folder
 from ritz.storage.scratch import CHECKPOINT, Scratch
+from ritz.tasks.cadence import Cadence
 from ritz.tasks.lanczos import Krylov
 from ritz.tasks.panels import Panel
 from ritz.tasks.site import Site
@@ -30,8 +29,6 @@ logger = logging.getLogger("ritz")
 
 _VERSION = 2
 _UNREADABLE = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
-_TIME_SHARE = 0.05
-"""Of the run, at most, goes to checkpoints."""
 
 
 @dataclass
@@ -47,27 +44,17 @@ class Progress:
 
 
 class Checkpoints:
-    def __init__(self, scratch: Scratch, team: Team, fingerprint: str, interval: float) -> None:
-        """`fingerprint` stands for the data and the settings; `interval` is in seconds."""
-        self._scratch, self._team, self._interval = scratch, team, interval
+    def __init__(self, scratch: Scratch, team: Team, fingerprint: str) -> None:
+        """`fingerprint` stands for the data and the settings."""
+        self._scratch, self._team, self._cadence = scratch, team, Cadence()
         self._identity = f"{_VERSION}-{fingerprint}"
-        self._due = time.monotonic() + interval
         self.resumed_after = 0
 
     def due(self) -> bool:
-        return time.monotonic() >= self._due
+        return self._cadence.due()
 
     def save(self, progress: Progress) -> None:
-        started = time.monotonic()
-        try:
-            self._write(progress)
-        except OSError as error:  # The run itself may well fit, so it goes on.
-            logger.warning("going on without checkpoints: %s", error.strerror or error)
-            self._due = math.inf
-            return
-        now = time.monotonic()
-        pause = max(self._interval, (now - started) / _TIME_SHARE) if self._interval else 0
-        self._due = now + pause
+        self._cadence.save(partial(self._write, progress))
 
     def _write(self, progress: Progress) -> None:
         state = {field.name: getattr(progress.krylov, field.name) for field in fields(Krylov)}

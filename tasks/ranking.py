@@ -95,3 +95,9 @@ def top_n(
 
 def _single(array: Array) -> Array:
     return np.ascontiguousarray(array, np.float32)
+
+
+def unit_rows(vectors: Array, shortest: float = 0) -> Array:
+    norms = np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
+    units: Array = vectors / np.where(norms > shortest, norms, np.inf)
+    return units

@@ -111,6 +111,20 @@ def test_a_recommenders_figures(tmp_path):
     assert "<b>$x$" in page.text and MARKUP[0] in page.text and "script" not in page.tags
 
 
+def test_exported_coordinates_keep_labels_as_text(tmp_path):
+    labels, matrix = ["=1+1", "@x", "plain", "-2"], np.diag([4.0, 3, 2, 1])
+    stored = ritz.ingest(matrix, tmp_path / "a.zarr", row_labels=labels)
+    ritz.export(ritz.svd(stored, 2), tmp_path / "a.csv")
+    table = pd.read_csv(tmp_path / "a.csv")
+    assert table["label"].tolist() == ["'=1+1", "'@x", "plain", "'-2"]
+    np.testing.assert_allclose(table[["0", "1"]], matrix[:, :2], atol=1e-6)
+    model = ritz.LSA().fit(dict(zip(labels, topic_texts(4), strict=True)))
+    ritz.export(model, tmp_path / "b.csv")
+    np.testing.assert_allclose(
+        pd.read_csv(tmp_path / "b.csv").iloc[:, 2:], model.document_vectors, atol=1e-6
+    )
+
+
 def test_convergence_is_watched_during_a_run(tmp_path, monkeypatch, call):
     scipy.io.mmwrite("a.mtx", sparse_with_spectrum(decaying(5000), 8000))
     Path("workflow.yaml").write_text("stages: {cells: {task: svd, input: a.mtx, k: 40}}")

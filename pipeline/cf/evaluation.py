@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ritz.pipeline.arguments import check_choice
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.scoring import Scorer
-from ritz.pipeline.cf.settings import check_choice
 from ritz.pipeline.cf.sources import batches_of
 from ritz.storage.errors import InputError
 from ritz.storage.ids import Ids

@@ -1,4 +1,4 @@
-"""A fitted recommender's arrays, in memory or in a store. See docs/ratings.md for the format."""
+"""A fitted recommender's arrays, in memory or in a store. See docs/format.md."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace

@@ -1,6 +1,5 @@
 """From a source of ratings to a fitted model."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +26,7 @@ from ritz.storage.ratings import Ratings, Rows
 from ritz.storage.scratch import Scratch
 from ritz.storage.sharding import Numbered, transposed
 from ritz.storage.sources import Array
+from ritz.storage.store import digest
 from ritz.tasks.cache import Cache
 from ritz.tasks.cf.alternating import Als, Gibbs
 from ritz.tasks.cf.completion import SoftImpute
@@ -194,7 +194,7 @@ class Fit:
         """Stands for the data, the settings and the starting point."""
         given = trainer.state["items"], traits_of(self.catalog, self.data.items.arrow)
         facts = self.data.ratings.digest, self.settings, [crc32c(bytes_of(x)) for x in given]
-        return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()
+        return digest(facts)
 
     @cached_property
     def _sample(self) -> tuple[Array, Array, Array]:

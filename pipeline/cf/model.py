@@ -208,6 +208,11 @@ class Recommender(Queryable):
             fitted.write(staging, target)
 
     @property
+    def path(self) -> str | None:
+        """The store that it was last opened from or saved to."""
+        return self._homes.path
+
+    @property
     def _scorer(self) -> Scorer:
         if self._ready is None:
             raise InputError("this model is not fitted; call fit(ratings), or ritz.open(path)")

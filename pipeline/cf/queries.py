@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ritz.pipeline.arguments import check_choice, check_count
 from ritz.pipeline.cf.evaluation import Pairs, evaluate
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.scoring import Scorer
-from ritz.pipeline.cf.settings import check_choice
 from ritz.pipeline.cf.sources import as_id_array
-from ritz.pipeline.lsa.settings import check_count
 from ritz.storage.errors import InputError, UnknownIdsWarning
 from ritz.storage.readers.columns import counting_from
 from ritz.storage.readers.frames import cells_of
@@ -21,7 +20,9 @@ from ritz.storage.readers.quantities import Clock
 from ritz.storage.readers.rating_columns import Reading
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS
-from ritz.tasks.ranking import Ranking
+from ritz.tasks.ranking import Ranking, unit_rows
+
+ORDERS = ("relevance", "rating", "popularity")
 
 _NOUNS = ("user", "item")
 _SURE_COUNT = 5
@@ -126,7 +127,7 @@ class Queryable(ABC):
         rated: consider also the items that the user has rated.
         """
         check_count("n", n)
-        check_choice("by", by, ("relevance", "rating", "popularity"))
+        check_choice("order", by, ORDERS)
         fitted = self._fitted
         if users is None:
             numbers = np.flatnonzero(fitted.user_counts)
@@ -152,12 +153,19 @@ class Queryable(ABC):
             raise InputError(f"{item!r} is not an item of this model")
         parts = [fitted.item_vectors[:-1, : fitted.layout.k]]
         parts += [fitted.picks.inputs * fitted.picks.strengths**0.5] if fitted.picks else []
-        vectors = _units(np.hstack([_units(part) for part in parts]))
+        vectors = unit_rows(np.hstack([unit_rows(part) for part in parts]))
         query, allowed = vectors[numbers], self._allowed(include, exclude)
         vectors *= (fitted.item_counts / (fitted.item_counts + _SURE_COUNT)).astype(SINGLE)[:, None]
         allowed[numbers] = False
         offsets = np.where(allowed, 0, -np.inf).astype(SINGLE)
         return _frame(self._found(self._scorer.top(query, vectors, offsets, n, None))[1])
+
+    def ratings_of(self, users: Any) -> Any:
+        """A DataFrame of user, item and rating: what the model holds for these users."""
+        ids, numbers = self._numbers(USERS, users, "left out")
+        rows = self._fitted.histories(numbers)
+        owners = ids.to_numpy(zero_copy_only=False)[rows.owners]
+        return _frame({"user": owners, "item": self.items[rows.columns], "rating": rows.values})
 
     def evaluate(
         self, test: Any, n: int = 10, *, threshold: float | None = None, **reading: Any
@@ -223,11 +231,6 @@ class Queryable(ABC):
     def _texts(self, name: str) -> list[str | None] | None:
         column = self._fitted.catalog_column(name)
         return None if column is None else list(column.to_pylist())
-
-
-def _units(vectors: Array) -> Array:
-    units: Array = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
-    return units
 
 
 def _frame(columns: dict[str, Any]) -> Any:

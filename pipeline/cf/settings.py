@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ritz.pipeline.lsa.settings import check_count
+from ritz.pipeline.arguments import check_choice, check_count
 from ritz.storage.errors import InputError
 
 DESCENTS = ("sgd", "stagewise", "batch")
@@ -100,8 +100,3 @@ class Settings:
         ):
             if wrong:
                 raise InputError(problem)
-
-
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"`{name}` cannot be {value!r}; choose from {', '.join(choices)}")

@@ -4,7 +4,13 @@ from itertools import product
 from typing import Any
 
 import ritz
-from ritz.pipeline.cli.options import add_command, add_output, add_resources, add_solver
+from ritz.pipeline.cli.options import (
+    add_command,
+    add_output,
+    add_resources,
+    add_solver,
+    count_or_share,
+)
 
 MATRIX = "MATRIX", "a store, or Matrix Market, .npz, .npy, svmlight, AnnData or 10x data"
 _STORE = "STORE", "a store of any kind"
@@ -43,16 +49,12 @@ def add_commands(commands: Any) -> None:
     add_command(commands, _info, "info", "describe a store", *_STORE)
     add_command(commands, _verify, "verify", "check every file of a store", *_STORE)
     export = add_command(commands, _export, "export", "write a store as a file", *_STORE)
-    add_output(export, ".mtx, .npz or .svm for a matrix; else .npz, or for an SVD .h5ad or .zarr")
+    add_output(export, ".mtx, .npz or .svm for a matrix; else .npz or .csv; for an SVD, AnnData")
 
 
 def add_standardizing(parser: Any) -> None:
     parser.add_argument("--center", action="store_true", help="take off each column's mean (PCA)")
     parser.add_argument("--scale", action="store_true", help="divide each by its deviation")
-
-
-def count_or_share(text: str) -> int | float:
-    return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
 
 def _svd(source: str, **options: Any) -> dict[str, Any]:

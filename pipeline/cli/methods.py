@@ -1,11 +1,11 @@
 """The `ritz compare` and `ritz stream` commands."""
 
-import json
 from typing import Any
 
 import ritz
 from ritz.pipeline.cli.matrices import MATRIX, add_standardizing
 from ritz.pipeline.cli.options import add_command, add_output, add_resources
+from ritz.pipeline.cli.output import frame_rows
 
 
 def add_commands(commands: Any) -> None:
@@ -33,9 +33,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _compare(source: str, **options: Any) -> Any:
-    return json.loads(
-        ritz.compare(source, **options).to_json(orient="records", double_precision=15)
-    )
+    return frame_rows(ritz.compare(source, **options))
 
 
 def _stream(source: str, out: str, **options: Any) -> dict[str, Any]:

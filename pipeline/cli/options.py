@@ -39,3 +39,11 @@ def add_resources(parser: argparse.ArgumentParser) -> None:
     add("--memory", metavar="SIZE", help="peak for each process, like 2GB (default: what is free)")
     add("--scratch", metavar="FOLDER", help="for spills and checkpoints (default: by the output)")
     add("--seed", type=int, help="for random starting vectors (default 0)")
+
+
+def count_or_share(text: str) -> int | float:
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
+def taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}

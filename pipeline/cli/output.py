@@ -1,5 +1,6 @@
 """A command's outcome as text: a dict as a list of facts, and a list of dicts as a table."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,11 @@ def as_text(outcome: dict[str, Any] | list[dict[str, Any]] | Shown) -> str:
         return _aligned([list(outcome[0]), *rows]) if outcome else ""
     # With no store to hold the singular values, this is the only place to get them.
     return _aligned(list(map(list, readable_facts(outcome, every_value="path" not in outcome))))
+
+
+def frame_rows(frame: Any) -> list[dict[str, Any]]:
+    """A DataFrame as plain values, with None for what is missing."""
+    return list(json.loads(frame.to_json(orient="records", double_precision=15)))
 
 
 def _aligned(rows: list[list[str]]) -> str:

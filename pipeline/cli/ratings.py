@@ -1,13 +1,13 @@
 """The `ritz cf` commands."""
 
 import argparse
-import json
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import ritz
-from ritz.pipeline.cli.options import add_command, add_output, add_resources
+from ritz.pipeline.cli.options import add_command, add_output, add_resources, taken
+from ritz.pipeline.cli.output import frame_rows
 from ritz.storage.errors import InputError
 
 _RATINGS = "user, item, rating and time as CSV, TSV, Parquet, or MovieLens or Netflix files"
@@ -104,19 +104,19 @@ def _share_or_path(text: str) -> float | str:
 
 
 def _fit(source: str, **options: Any) -> Outcome:
-    fitting = _taken(options, *_READING, *_SPLITTING, "refit", "warm_start", "out", "overwrite")
+    fitting = taken(options, *_READING, *_SPLITTING, "refit", "warm_start", "out", "overwrite")
     ritz.Recommender(**options).fit(source, **fitting)
     return dict(ritz.info(fitting["out"]))
 
 
 def _compare(source: str, **options: Any) -> Outcome:
-    comparing = _taken(options, *_READING, *_SPLITTING, "methods")
+    comparing = taken(options, *_READING, *_SPLITTING, "methods")
     table = ritz.Recommender(**options).compare(source, **comparing)
-    return list(json.loads(table.to_json(orient="records")))
+    return frame_rows(table)
 
 
 def _recommend(source: str, **options: Any) -> Outcome:
-    model, saving = _opened(source, options), _taken(options, "out", "overwrite")
+    model, saving = _opened(source, options), taken(options, "out", "overwrite")
     users = options.pop("users", None) or model.users[model.user_counts > 0]
     batches = (users[first : first + _USERS] for first in range(0, len(users), _USERS))
     return _delivered((model.recommend(batch, **options) for batch in batches), **saving)
@@ -132,7 +132,7 @@ def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
     from ritz.storage.readers.rating_columns import Reading
     from ritz.storage.readers.ratings import read_ratings
 
-    model, saving = _opened(source, options), _taken(options, "out", "overwrite")
+    model, saving = _opened(source, options), taken(options, "out", "overwrite")
     given = pairs[0] if len(pairs) == 1 else {"user": pairs[0], "item": pairs[1:]}
 
     reading = Reading.of(options | {"rating": False}, rated=False)
@@ -151,7 +151,7 @@ def _evaluate(source: str, **options: Any) -> Outcome:
 
 
 def _add(source: str, **options: Any) -> Outcome:
-    saving = _taken(options, "out", "overwrite")
+    saving = taken(options, "out", "overwrite")
     out = saving.pop("out", source)
     _opened(source, options).add(**options).save(out, **saving)
     return dict(ritz.info(out))
@@ -162,11 +162,7 @@ def _opened(source: str, options: dict[str, Any]) -> Any:
     from ritz.storage.store import open_store
 
     options.pop("seed", None)
-    return ritz.Recommender.open(open_store(source), **_taken(options, "memory", "scratch"))
-
-
-def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: options.pop(name) for name in names if name in options}
+    return ritz.Recommender.open(open_store(source), **taken(options, "memory", "scratch"))
 
 
 def _delivered(frames: Iterable[Any], out: str | None = None, overwrite: bool = False) -> Outcome:

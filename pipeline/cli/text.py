@@ -1,12 +1,19 @@
 """The `ritz lsa` commands."""
 
 import argparse
-import json
 from dataclasses import replace
 from typing import Any
 
 import ritz
-from ritz.pipeline.cli.options import add_command, add_output, add_resources, add_solver
+from ritz.pipeline.cli.options import (
+    add_command,
+    add_output,
+    add_resources,
+    add_solver,
+    count_or_share,
+    taken,
+)
+from ritz.pipeline.cli.output import frame_rows
 from ritz.storage.errors import InputError
 
 _DOCUMENTS = "a folder or archive of texts; JSON Lines, CSV, TSV or Parquet; or a document a line"
@@ -86,8 +93,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", type=int, help="how many concepts (default 100)")
     add = parser.add_argument_group("terms and weights").add_argument
-    add("--min-df", type=_count_or_share, help="fewest documents with a term, or their share")
-    add("--max-df", type=_count_or_share, help="most documents with a term, or their share")
+    add("--min-df", type=count_or_share, help="fewest documents with a term, or their share")
+    add("--max-df", type=count_or_share, help="most documents with a term, or their share")
     add("--max-terms", type=int, help="keep only the commonest terms")
     add("--local-weight", help="binary, count, length, log (default) or augmented")
     add("--global-weight", help="none, idf, probabilistic or entropy (default)")
@@ -104,12 +111,8 @@ def _add_ranking(parser: argparse.ArgumentParser, n: int) -> None:
     )
 
 
-def _count_or_share(text: str) -> int | float:
-    return int(text) if text.isdigit() else float(text)
-
-
 def _fit(source: str, **options: Any) -> dict[str, Any]:
-    fitting = _taken(options, *_FIT_OPTIONS)
+    fitting = taken(options, *_FIT_OPTIONS)
     ritz.LSA(**options).fit(source, **fitting)
     return ritz.info(fitting["out"])
 
@@ -124,7 +127,7 @@ def _expand(source: str, **options: Any) -> Rows:
 
 
 def _similar(source: str, **options: Any) -> Rows:
-    return _frame_rows(_opened(source, options).similar_documents(**options))
+    return frame_rows(_opened(source, options).similar_documents(**options))
 
 
 def _concepts(source: str, **options: Any) -> Rows:
@@ -149,7 +152,7 @@ def _evaluate(source: str, **options: Any) -> Rows:
     check_evaluation(options)
     model = _opened(source, options)
     evaluate = model.evaluate if "queries" in options else model.evaluate_expansion
-    return _frame_rows(evaluate(**options))
+    return frame_rows(evaluate(**options))
 
 
 def check_evaluation(options: dict[str, Any]) -> None:
@@ -164,7 +167,7 @@ def check_evaluation(options: dict[str, Any]) -> None:
 
 
 def _changed(source: str, action: str, options: dict[str, Any]) -> dict[str, Any]:
-    saving, seed = _taken(options, "out", "overwrite"), _taken(options, "seed")
+    saving, seed = taken(options, "out", "overwrite"), taken(options, "seed")
     out = saving.pop("out", source)
     model = _opened(source, options, out)
     model.settings = replace(model.settings, **seed)
@@ -177,7 +180,7 @@ def _opened(source: str, options: dict[str, Any], out: str | None = None) -> Any
     from ritz.storage.folders import folder_at
     from ritz.storage.store import open_store
 
-    store, resources = open_store(source), _taken(options, "memory", "scratch")
+    store, resources = open_store(source), taken(options, "memory", "scratch")
     if store.kind != "lsa":
         raise InputError(f"{source} is not an LSA model; `ritz lsa fit` makes one")
     options.pop("seed", None)
@@ -185,14 +188,6 @@ def _opened(source: str, options: dict[str, Any], out: str | None = None) -> Any
     return ritz.LSA.open(store, **beside | resources)
 
 
-def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: options.pop(name) for name in names if name in options}
-
-
 def _rows(columns: dict[str, Any]) -> Rows:
     lists = [one if isinstance(one, list) else one.tolist() for one in columns.values()]
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
-
-
-def _frame_rows(frame: Any) -> Rows:
-    return list(json.loads(frame.to_json(orient="records")))

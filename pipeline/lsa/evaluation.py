@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ritz.pipeline.arguments import check_count
 from ritz.pipeline.lsa.geometry import MEASURES
 from ritz.pipeline.lsa.measures import TermClassifiers, judged_queries, ranking_quality
 from ritz.pipeline.lsa.queries import Queryable, frame_of, listed_texts
-from ritz.pipeline.lsa.settings import check_count
 from ritz.storage.errors import InputError
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ritz.pipeline.arguments import check_choice, check_count
 from ritz.pipeline.lsa.collection import Collection, by_block
-from ritz.pipeline.lsa.settings import check_count
 from ritz.storage.errors import InputError
 from ritz.storage.sources import Array
-from ritz.tasks.ranking import Block
+from ritz.tasks.ranking import Block, unit_rows
 
 MEASURES = ("cosine", "dot", "euclidean")
 
@@ -60,7 +60,7 @@ class Comparison:
     k: int | None
 
     def __post_init__(self) -> None:
-        check_measure(self.measure)
+        check_choice("measure", self.measure, MEASURES)
         check_concepts(self.collection, self.k)
 
     def place(self, vectors: Array) -> Array:
@@ -121,17 +121,6 @@ class Comparison:
             if self.measure == "cosine"
             else coordinates
         )
-
-
-def unit_rows(vectors: Array, shortest: float = 0) -> Array:
-    norms = np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
-    units: Array = vectors / np.where(norms > shortest, norms, np.inf)
-    return units
-
-
-def check_measure(measure: str) -> None:
-    if measure not in MEASURES:
-        raise InputError(f"there is no measure {measure!r}; choose from {', '.join(MEASURES)}")
 
 
 def check_concepts(collection: Collection, k: int | None) -> None:

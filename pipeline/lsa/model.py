@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,11 +14,12 @@ from ritz.pipeline.lsa.retrieval import Retriever
 from ritz.pipeline.lsa.settings import Settings, stop_word_list
 from ritz.storage.commit import committing
 from ritz.storage.display import notebook_view
-from ritz.storage.errors import InputError, StoreError
+from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, Location, folder_at
+from ritz.storage.homes import Homes
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array
-from ritz.storage.store import Store, find_root, open_store, read_header
+from ritz.storage.store import Store, open_store
 from ritz.tasks.cache import Cache
 from ritz.tasks.memory import SMALLEST_BUDGET, capacity_within, default_budget, parse_budget
 from ritz.tasks.site import Site
@@ -76,12 +78,11 @@ class LSA(Evaluable):
         )
         self.tokenizer, self.memory, self.scratch = tokenizer, parse_budget(memory), scratch
         self._fitted: Retriever | None = None
-        self._homes: dict[Folder, int] = {}
-        """The stores that this model came from or was saved to, with their headers' checksums."""
+        self._homes = Homes()
 
     def __getstate__(self) -> dict[str, Any]:
         collection = self._collection if self._fitted else None
-        return vars(self) | {"_fitted": collection, "_homes": dict(self._homes)}
+        return vars(self) | {"_fitted": collection, "_homes": copy(self._homes)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -130,7 +131,7 @@ class LSA(Evaluable):
         if isinstance(settings["max_df"], float) and settings["max_df"] == 1:
             figures["max_df"] = None  # No limit, which would read like a limit of one document.
         evidence = {key: facts["report"][key] for key in ("converged", "passes")}
-        evidence |= {"seconds": facts["seconds"], "peak_memory": store.header["peak_memory"]}
+        evidence |= {"seconds": facts["seconds"]}
         return settings | figures | {"tokenizer": facts["tokenizer"]} | evidence
 
     @classmethod
@@ -179,7 +180,7 @@ class LSA(Evaluable):
                     counted.add_texts(session, documents, self._analyzer(None), reading)
             if target and staging:
                 self._collection.write(staging, target.resolved())
-        self._homes = {}
+        self._homes = Homes()
         if target:
             self._read(open_store(target.url))
         return self
@@ -220,15 +221,13 @@ class LSA(Evaluable):
     def save(self, path: Location, overwrite: bool = False) -> None:
         """Commit the model atomically. To its own store, only what has changed is written."""
         collection, target = self._collection, folder_at(path).resolved()
-        with committing(target, overwrite or target in self._homes) as staging:
-            root = None if overwrite else find_root(target)
-            if root and (read_header(root) or {}).get("checksum") != self._homes.get(target):
-                raise StoreError(
-                    f"{target} has changed since this model was opened or saved; open it again, "
-                    "or pass overwrite=True to discard those changes"
-                )
+        with self._homes.saving(target, overwrite) as staging:
             collection.write(staging, target)
-        self._homes[target] = open_store(target.url).header["checksum"]
+
+    @property
+    def path(self) -> str | None:
+        """The store that it was last opened from or saved to."""
+        return self._homes.path
 
     @property
     def _retriever(self) -> Retriever:
@@ -239,7 +238,7 @@ class LSA(Evaluable):
     def _read(self, store: Store) -> None:
         capacity = capacity_within(self.memory or default_budget())
         self._adopt(Collection.open(store, Cache(capacity // 2)))
-        self._homes = {store.folder.resolved(): store.header["checksum"]}
+        self._homes = Homes(store)
 
     def _adopt(self, collection: Collection) -> None:
         self.settings = collection.settings

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ritz.pipeline.arguments import check_count
 from ritz.pipeline.lsa.collection import Collection, as_texts, named
 from ritz.pipeline.lsa.geometry import Comparison, Side, document_side, term_side
 from ritz.pipeline.lsa.retrieval import Retriever
-from ritz.pipeline.lsa.settings import check_count
 from ritz.storage.errors import InputError, UnknownWordsWarning
 from ritz.storage.segments import SEGMENT_DOCUMENTS
 from ritz.storage.sources import Array

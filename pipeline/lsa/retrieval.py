@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ritz.pipeline.arguments import check_choice
 from ritz.pipeline.lsa.collection import Collection
-from ritz.pipeline.lsa.geometry import Comparison, document_side, unit_rows
+from ritz.pipeline.lsa.geometry import Comparison, document_side
 from ritz.storage.errors import InputError
 from ritz.storage.plain import Strings
 from ritz.storage.segments import SEGMENT_DOCUMENTS, Postings
 from ritz.storage.sources import Array
 from ritz.tasks.panels import tiles
-from ritz.tasks.ranking import Block, Index, Ranking, Wanted, top_n
+from ritz.tasks.ranking import Block, Index, Ranking, Wanted, top_n, unit_rows
 from ritz.tasks.site import Site
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.weights import bm25_idf, bm25_impacts
@@ -163,8 +164,7 @@ class Retriever:
 
 
 def check_mode(mode: str, measure: str = "cosine") -> None:
-    if mode not in MODES:
-        raise InputError(f"there is no mode {mode!r}; choose from {', '.join(MODES)}")
+    check_choice("mode", mode, MODES)
     if mode != "latent" and measure != "cosine":
         raise InputError(f"measure={measure!r} goes with mode='latent' only")
 

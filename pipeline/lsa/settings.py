@@ -1,13 +1,12 @@
 """What an LSA model is fitted with."""
 
-import numbers
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from ritz.pipeline.arguments import check_count
 from ritz.storage.errors import InputError
 from ritz.storage.sources import Array
 from ritz.tasks.text.weights import Weighting
@@ -75,11 +74,6 @@ class Settings:
         if self.max_terms and len(chosen) > self.max_terms:
             chosen = np.sort(chosen[np.argsort(-having[chosen], kind="stable")[: self.max_terms]])
         return chosen
-
-
-def check_count(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number from 1, not {value!r}")
 
 
 def stop_word_list(given: str | os.PathLike[str] | Iterable[str] | None) -> list[str]:

@@ -37,10 +37,9 @@ def _learning_curve(model: Recommender) -> Exhibit:
 
 
 def _methods(model: Recommender) -> Exhibit:
-    order = np.random.default_rng(0).permutation(len(model.users))
+    order = np.random.default_rng(0).permutation(np.flatnonzero(model.user_counts))
     count = model.user_counts[order].cumsum().searchsorted(_COMPARED_RATINGS) + 1
-    rows, own = model._fitted.histories(order[:count]), model.settings
-    ratings = pd.DataFrame({"user": rows.owners, "item": rows.columns, "rating": rows.values})
+    ratings, own = model.ratings_of(model.users[order[:count]]), model.settings
     methods = [] if own.implicit else [name for name in _QUICK_METHODS if name != own.method]
     try:
         table = Recommender(implicit=own.implicit).compare(ratings, [*methods, own.method])

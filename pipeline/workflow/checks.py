@@ -8,23 +8,25 @@ from typing import Any
 from dask.delayed import Delayed
 
 import ritz
+from ritz.pipeline.arguments import check_choice, check_count
 from ritz.pipeline.cf.evaluation import check_holdout
-from ritz.pipeline.cf.settings import METHODS, check_choice
+from ritz.pipeline.cf.queries import ORDERS
+from ritz.pipeline.cf.settings import METHODS
 from ritz.pipeline.cli.text import check_evaluation
-from ritz.pipeline.lsa.geometry import check_measure
+from ritz.pipeline.lsa.geometry import MEASURES
 from ritz.pipeline.lsa.retrieval import check_mode
-from ritz.pipeline.lsa.settings import check_count
 from ritz.pipeline.svd import checked_settings
 from ritz.pipeline.workflow.commands import Command
 from ritz.storage.readers.charsets import check_encoding
 from ritz.tasks.text.analyzer import Analyzer
 
 _BY_KEY: dict[str, Callable[[Any], object]] = {
+    "by": partial(check_choice, "order", choices=ORDERS),
     "depth": partial(check_count, "depth"),
     "encoding": check_encoding,
     "holdout": partial(check_holdout, split="random"),
-    "measure": check_measure,
-    "methods": partial(check_choice, "methods", choices=METHODS),
+    "measure": partial(check_choice, "measure", choices=MEASURES),
+    "methods": partial(check_choice, "method", choices=METHODS),
     "mode": check_mode,
     "n": partial(check_count, "n"),
     "split": partial(check_holdout, None),

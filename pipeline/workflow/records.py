@@ -1,6 +1,5 @@
 """What a workflow remembers of each stage: to skip it, and to know which outputs are its own."""
 
-import hashlib
 import json
 import os
 from contextlib import suppress
@@ -15,7 +14,7 @@ from ritz.pipeline.workflow.stages import Stage
 from ritz.storage.errors import StoreError
 from ritz.storage.folders import Folder, folder_at
 from ritz.storage.readers.locations import locate
-from ritz.storage.store import ROOT, read_header
+from ritz.storage.store import ROOT, digest, read_header
 
 _STAMPS = ("size", "mtime", "created", "ino", "ETag", "LastModified", "updated", "Last-Modified")
 
@@ -65,7 +64,7 @@ class Record:
 def output_identity(stage: Stage) -> str | None:
     target = stage.output
     if target.parent.has(target.name):
-        return _digest(crc32c(target.parent.read(target.name)))
+        return digest(crc32c(target.parent.read(target.name)))
     return _store_identity(target) or ("something else" if target.names() else None)
 
 
@@ -76,7 +75,7 @@ def _folder(stage: Stage) -> Folder:
 def _store_identity(folder: Folder) -> str | None:
     with suppress(StoreError):
         if folder.has(ROOT) and (header := read_header(folder)):
-            return _digest(header)
+            return digest(header)
     return None
 
 
@@ -96,7 +95,7 @@ def _stamp(path: Any) -> str:
     if may_be_store and (identity := _store_identity(folder_at(path))):
         return identity
     listing = _listing(path)
-    return _digest(
+    return digest(
         [(name, [str(about.get(key)) for key in _STAMPS]) for name, about in listing.items()]
     )
 
@@ -112,8 +111,4 @@ def _content(path: Any) -> str | None:
             while block := file.read(2**20):
                 checksum = crc32c(block, checksum)
             sums.append((name, file.tell(), checksum))
-    return _digest(sums)
-
-
-def _digest(value: object) -> str:
-    return hashlib.blake2b(repr(value).encode(), digest_size=16).hexdigest()
+    return digest(sums)

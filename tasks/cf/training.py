@@ -4,14 +4,12 @@ import copy
 import io
 import json
 import logging
-import time
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import dask.config
-import dask.utils
 import numpy as np
 from crc32c import crc32c
 
@@ -20,11 +18,11 @@ from ritz.storage.errors import ClusterError, ConvergenceError
 from ritz.storage.progress import progress
 from ritz.storage.scratch import CHECKPOINT, Scratch
 from ritz.tasks import events
+from ritz.tasks.cadence import Cadence
 from ritz.tasks.cf.trainer import Figures, Trainer, WorkLost
 
 logger = logging.getLogger("ritz")
 
-_TIME_SHARE = 0.05
 _MOST_LOSSES = 5
 
 History = list[dict[str, Any]]
@@ -34,7 +32,7 @@ def train(
     trainer: Trainer, scratch: Scratch, identity: str, watch: Callable[[Trainer], Figures]
 ) -> tuple[History, int]:
     """Each epoch's figures, with those of `watch`, and how many epochs a checkpoint spared."""
-    saver = _Saver(scratch, identity)
+    saver, cadence = _Saver(scratch, identity), Cadence()
     history = saver.load(trainer.state)
     resumed_after, scale = len(history), trainer.layout.scale
     with progress("cf", "passes", trainer.epochs) as advance:
@@ -49,8 +47,8 @@ def train(
                     history.append({"epoch": len(history) + 1} | figures)
                     advance(1, f"RMSE {figures['rmse']:.4f}")
                     events.record("cf", step=len(history), **figures)
-                    if time.monotonic() >= saver.due:
-                        saver.save(trainer, history)
+                    if cadence.due():
+                        cadence.save(partial(saver.save, trainer, history))
                         safe = _snapshot(trainer, history)
                 trainer.gather()
                 return history, resumed_after
@@ -76,11 +74,9 @@ class _Saver:
 
     def __init__(self, scratch: Scratch, identity: str) -> None:
         self._scratch, self._identity, self._turn = scratch, identity, 0
-        self._interval = dask.utils.parse_timedelta(dask.config.get("ritz.checkpoint-interval", 5))
-        self.due = time.monotonic() + self._interval
 
     def save(self, trainer: Trainer, history: History) -> None:
-        started, self._turn = time.monotonic(), 1 - self._turn
+        self._turn = 1 - self._turn
         trainer.gather()
         arrays = {name: bytes_of(x) for name, x in trainer.state.items() if np.ndim(x)}
         scalars = {name: float(x) for name, x in trainer.state.items() if name not in arrays}
@@ -88,16 +84,9 @@ class _Saver:
         listing = io.BytesIO()
         facts = [self._identity, self._turn, history, scalars, checksums]
         np.savez(listing, facts=np.array(json.dumps(facts)))
-        try:
-            for name, content in arrays.items():
-                self._scratch.folder.write(f"state/{self._turn}/{name}", content)
-            self._scratch.folder.write(CHECKPOINT, listing.getvalue())
-        except OSError as error:  # The run itself may well fit, so it goes on.
-            logger.warning("going on without checkpoints: %s", error.strerror or error)
-            self.due = np.inf
-            return
-        now = time.monotonic()
-        self.due = now + (self._interval and max(self._interval, (now - started) / _TIME_SHARE))
+        for name, content in arrays.items():
+            self._scratch.folder.write(f"state/{self._turn}/{name}", content)
+        self._scratch.folder.write(CHECKPOINT, listing.getvalue())
 
     def load(self, state: dict[str, Any]) -> History:
         """Fill `state` from a checkpoint of this very run, if there is a sound one."""
