@@ -128,8 +128,14 @@ def _on_loopback(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Dask's dashboard has no login, and by default it listens on every interface."""
     dashboard = {"dashboard_address": f"{_LOOPBACK}:0"}
     if isinstance(kind, type) and issubclass(kind, distributed.LocalCluster):
+        # Without processes Dask would choose its in-process protocol, which takes no host.
         host = {} if "interface" in options else {"host": _LOOPBACK}
-        return host | dashboard | options
+        return (
+            {"protocol": "tls://" if options.get("security") else "tcp://"}
+            | host
+            | dashboard
+            | options
+        )
     if "scheduler_options" in inspect.signature(kind).parameters:
         return options | {"scheduler_options": dashboard | (options.get("scheduler_options") or {})}
     return options

@@ -4,8 +4,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import scipy.linalg  # noqa: F401  (So that the limit below reaches its BLAS too.)
+from threadpoolctl import threadpool_limits
 
 from ritz.pipeline.cli import main
+
+if os.environ.get("PYTEST_XDIST_WORKER"):  # Spinning BLAS threads would starve the other tests.
+    threadpool_limits(1)
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,11 @@ def files(tmp_path, monkeypatch):
 
 def provide(example):
     """Make the stores that an example reads but does not write."""
-    if "a.zarr" in example and "ingest" not in example and not Path("a.zarr").exists():
+    if (
+        re.search(r"(^|[ \"])a\.zarr", example)
+        and "ingest" not in example
+        and not Path("a.zarr").exists()
+    ):
         ritz.ingest(MATRIX, "a.zarr")
     if re.search("(warm-start |open_group..)svd.zarr", example):
         ritz.svd(MATRIX, 5, out="svd.zarr", overwrite=True)

@@ -16,6 +16,7 @@ from helpers import (
     leftovers,
     random_matrix,
     sparse_with_spectrum,
+    wait_until,
 )
 
 import ritz
@@ -88,9 +89,8 @@ def test_a_basis_that_does_not_fit_spills(shape, calls, capacity, tmp_path):
     del result, spills[:]
     gc.collect()
     assert np.asarray(u).shape == (matrix.shape[0], 50)
-    del u
-    gc.collect()
-    assert list(tmp_path.iterdir()) == []
+    del u  # Zarr's own thread may hold the last read for a moment.
+    wait_until(lambda: gc.collect() >= 0 and not list(tmp_path.iterdir()), 10)
 
 
 def test_unsorted_entries_are_sorted_through_scratch(calls, tmp_path):

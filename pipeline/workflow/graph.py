@@ -103,7 +103,8 @@ class Workflow(Mapping[str, Delayed]):
         outcomes: dict[str, Outcome]
         on_workers = self._shares_here().on_workers
         with self._alone():
-            with nullcontext({}) if on_workers else _own_threads(len(self)) as options:
+            scheduling: Any = nullcontext({}) if on_workers else _own_threads(len(self))
+            with scheduling as options:
                 (outcomes,) = compute(self._outcomes, optimize_graph=False, **options)
             write_workflow_report(self.title, self.stages, outcomes, self.report_path)
         if failed := [one for one in outcomes.values() if one.status == "failed"]:
