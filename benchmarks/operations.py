@@ -159,6 +159,50 @@ def texts(scale, folder):
     yield report(path)
 
 
+def ratings(scale, folder):
+    """500,000 ratings"""
+    users, items = corpora.topic_corpus(int(12_500 * scale), 5000, 50).nonzero()
+    noise = np.random.default_rng(0).integers(2, size=len(users))
+    table = pd.DataFrame(
+        {"user": users, "item": items, "rating": 1 + users % 3 + items % 2 + noise}
+    )
+    path, file, new = folder / "cf.zarr", folder / "test.csv", table[: len(table) // 100]
+    table.to_csv(source := folder / "ratings.csv", index=False)
+    new.assign(item=new["item"] + 1).to_csv(file, index=False)
+    for method in ("sgd", "gibbs"):
+        fit = partial(
+            ritz.Recommender(method=method, epochs=10).fit, source, out=path, overwrite=True
+        )
+        command = f"cf fit {source} --method {method} --epochs 10 -o {path} --overwrite"
+        yield Operation(f"cf fit .csv, {method}, 10 epochs", fit, command, on_workers=True)
+    model = ritz.open(path)
+    left, right = model.user_factors, model.item_factors
+
+    def predict():
+        own = (
+            pd.Index(model.users.astype(int)).get_indexer(users),
+            pd.Index(model.items.astype(int)).get_indexer(items),
+        )
+        return np.einsum("ij,ij->i", left[own[0]], right[own[1]])
+
+    def top_ten():
+        return [
+            np.argpartition(some @ right.T, -10)[:, -10:].copy()
+            for some in np.array_split(left, 50)
+        ]
+
+    yield Operation(
+        "cf predict", partial(model.predict, users, items), "", "pandas and NumPy", predict
+    )
+    yield Operation("cf recommend, everyone", model.recommend, "", "NumPy", top_ten)
+    yield Operation(
+        "cf open and recommend", lambda: ritz.open(path).recommend(0), f"cf recommend {path} 0"
+    )
+    yield Operation("cf evaluate 1%", partial(model.evaluate, file), f"cf evaluate {path} {file}")
+    yield Operation("cf add 1%", lambda: ritz.open(path).add(file))
+    yield report(path)
+
+
 def report(store):
     page = store.with_name("report.html")
     run = partial(ritz.report, store, page, overwrite=True)
@@ -208,10 +252,10 @@ def survey(group, client):
 
 
 def main():
-    known = {group.__name__: group for group in (matrices, texts)}
+    known = {group.__name__: group for group in (matrices, texts, ratings)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="GROUP")
-    warnings.simplefilter("ignore", ritz.UnknownWordsWarning)
+    warnings.simplefilter("ignore", UserWarning)
     met = {}
     with local_cluster(2) as client:
         for name in parser.parse_args().names or known:

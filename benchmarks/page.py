@@ -3,7 +3,7 @@
     python benchmarks/page.py --corpus texts.jsonl --data FOLDER [PATTERN ...]
 
 The page names each command in a comment above its tables. A pattern, such as `lsa.py`, picks the
-commands that contain it. All of them take some two hours and 25 GB of temporary disk.
+commands that contain it. All of them take some three hours and 25 GB of temporary disk.
 """
 
 import argparse
@@ -28,7 +28,8 @@ def main():
     parser.add_argument("--corpus", required=True, help="JSON Lines with a `text` field")
     parser.add_argument("--data", default=os.environ.get("RITZ_DATA"), help="as RITZ_DATA")
     options, met = parser.parse_args(), {}
-    places = {"CORPUS": options.corpus, "DATA": options.data, "TEMP": tempfile.gettempdir()}
+    temporary = tempfile.TemporaryDirectory()
+    places = {"CORPUS": options.corpus, "TEMP": temporary.name}
     environment = os.environ | ({"RITZ_DATA": options.data} if options.data else {})
     for command in re.findall(r"<!-- (\w+\.py.*?) -->", PAGE.read_text("utf-8")):
         if not any(pattern in command for pattern in options.patterns):
@@ -46,6 +47,7 @@ def main():
             tables = run.stdout.strip().replace("\\", r"\\")
             block = re.compile(BLOCK.format(re.escape(command)), re.DOTALL)
             PAGE.write_text(block.sub(rf"\g<1>{tables}\n\n\g<3>", PAGE.read_text("utf-8")), "utf-8")
+    temporary.cleanup()
     return verdict(met)
 
 
