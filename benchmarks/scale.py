@@ -174,8 +174,8 @@ def sharded(folder):
 def driver(folder):
     """What a pass costs the driver and the scheduler, with more workers than there is work."""
     path = folder / "a.zarr"
-    alone("generate and ingest", generate, path, 400_000, 20_000, 400)
-    for count in (10, 20, 30):
+    alone("generate and ingest", generate, path, 200_000, 20_000, 250)
+    for count in (9, 14):
         with local_cluster(count, memory_limit=None) as client, client.as_current():
             decompose(path, 1, memory="1GB")
             start = time.process_time()
