@@ -13,6 +13,7 @@ import numpy as np
 from ritz.pipeline.result import SVD, Report, seal_result
 from ritz.pipeline.session import Session
 from ritz.pipeline.warm_start import KnownVectors
+from ritz.storage.display import format_bytes
 from ritz.storage.errors import ConvergenceError, InputError, MemoryBudgetError
 from ritz.storage.folders import Folder
 from ritz.storage.ingest import PARTITION_ENTRIES
@@ -27,7 +28,7 @@ from ritz.tasks.accuracy import Triplets
 from ritz.tasks.checkpoint import Checkpoints
 from ritz.tasks.dense import dense_bytes, dense_is_faster, dense_svd
 from ritz.tasks.factors import as_panel, fix_signs, gather_factor, store_factor
-from ritz.tasks.memory import LIBRARY_BYTES, format_bytes
+from ritz.tasks.memory import LIBRARY_BYTES
 from ritz.tasks.operator import MatrixOperator, safe_shift
 from ritz.tasks.plan import Size, make_plan
 from ritz.tasks.solve import Settings, solve

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse
 
+from ritz.storage.display import format_bytes
 from ritz.storage.errors import MemoryBudgetError
 from ritz.storage.matrix import NNZ, START, STOP, Matrix
 from ritz.storage.partition import STRIP_ROWS
@@ -18,7 +19,6 @@ from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
 from ritz.tasks.buffers import allocate
 from ritz.tasks.factors import sign_of
-from ritz.tasks.memory import format_bytes
 from ritz.tasks.panels import Span, tiles
 from ritz.tasks.plan import Machines
 from ritz.tasks.site import Site

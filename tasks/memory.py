@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from ritz.storage.display import format_bytes as format_bytes
+from ritz.storage.display import format_bytes
 from ritz.storage.errors import InputError, MemoryBudgetError
 
 LIBRARY_BYTES = 420 * 10**6

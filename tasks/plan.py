@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ritz.storage.display import format_bytes
 from ritz.storage.errors import MemoryBudgetError
 from ritz.tasks.lanczos import basis_limit
-from ritz.tasks.memory import LIBRARY_BYTES, SAFE_SHARE, format_bytes
+from ritz.tasks.memory import LIBRARY_BYTES, SAFE_SHARE
 from ritz.tasks.operator import sweep_bytes
 from ritz.tasks.space import TILE_BYTES
 

@@ -19,6 +19,7 @@ from ritz.pipeline.cf.settings import BASELINES, Settings
 from ritz.pipeline.session import Session
 from ritz.storage.bundles import Bundle
 from ritz.storage.chunks import bytes_of
+from ritz.storage.display import format_bytes
 from ritz.storage.errors import ConvergenceError, InputError, MemoryBudgetError
 from ritz.storage.ingest import Resources
 from ritz.storage.parts import Workshop
@@ -38,7 +39,7 @@ from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer
 from ritz.tasks.cf.training import train
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, pair_estimates
 from ritz.tasks.kernels.descent import KNOTS
-from ritz.tasks.memory import LIBRARY_BYTES, format_bytes
+from ritz.tasks.memory import LIBRARY_BYTES
 from ritz.tasks.team import Team
 from ritz.tasks.threads import single_threaded_blas
 

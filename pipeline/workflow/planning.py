@@ -9,10 +9,11 @@ from ritz.pipeline.stores import existing_matrix
 from ritz.pipeline.workflow.records import Record
 from ritz.pipeline.workflow.sharing import Shares
 from ritz.pipeline.workflow.stages import Stage
+from ritz.storage.display import format_bytes
 from ritz.storage.errors import RitzError
 from ritz.storage.ingest import PARTITION_ENTRIES
 from ritz.storage.readers import read_source
-from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, format_bytes
+from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET
 from ritz.tasks.operator import sweep_bytes
 from ritz.tasks.plan import WIDTHS
 

@@ -70,7 +70,8 @@ class Node:
             before = Record.of(stage)
             record = before.renewed(stage, options)
             if before.is_current(stage, record):
-                replace(before, contents=record.contents).save(stage)
+                if record.contents != before.contents:  # Touched or moved: spare the next reading.
+                    replace(before, contents=record.contents).save(stage)
                 return replace(outcome, status="skipped", **before.figures)
             self.refuse_foreign_output(before)
             replace(before, writing=True).save(stage)

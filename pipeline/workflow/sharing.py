@@ -8,15 +8,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from ritz.storage.display import format_bytes
 from ritz.storage.errors import MemoryBudgetError
 from ritz.storage.progress import abandoned
-from ritz.tasks.memory import (
-    LIBRARY_BYTES,
-    SMALLEST_BUDGET,
-    capacity_within,
-    default_budget,
-    format_bytes,
-)
+from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, capacity_within, default_budget
 from ritz.tasks.team import active_client, lending
 from ritz.tasks.threads import local_threads
 
