@@ -17,7 +17,7 @@ from ritz.pipeline.session import Session
 from ritz.pipeline.stores import existing_matrix
 from ritz.pipeline.svd import svd
 from ritz.storage.errors import InputError
-from ritz.storage.readers.arrays import is_instance
+from ritz.storage.readers.instances import is_instance
 from ritz.storage.sources import Array
 from ritz.tasks.operator import safe_shift
 

@@ -14,7 +14,7 @@ from ritz.storage.exporters import write_arrays, write_matrix
 from ritz.storage.folders import LocalFolder, folder_at, replacing
 from ritz.storage.labels import as_labels
 from ritz.storage.matrix import Matrix, StoredMatrix
-from ritz.storage.readers.arrays import is_instance
+from ritz.storage.readers.instances import is_instance
 from ritz.storage.spreadsheets import write_frames
 from ritz.storage.store import Store, open_store
 from ritz.tasks.panels import tiles

@@ -18,8 +18,8 @@ from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
 from ritz.storage.homes import Homes
 from ritz.storage.matrix import START, Matrix, StoredMatrix
-from ritz.storage.readers.blocks import is_stream, read_rounds
-from ritz.storage.readers.pieces import join_rows, regrouped
+from ritz.storage.readers.matrices.blocks import is_stream, read_rounds
+from ritz.storage.readers.matrices.pieces import join_rows, regrouped
 from ritz.storage.sources import Array, Ordered, RowBlock
 from ritz.storage.store import Store
 from ritz.tasks.batches import BATCH_ENTRIES, check_room, principal_axes, rows_of

@@ -16,8 +16,8 @@ from ritz.pipeline.svd import refuse_replacing_input
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
 from ritz.storage.matrix import names_store
-from ritz.storage.readers import svmlight
-from ritz.storage.readers.text import CHUNK_BYTES
+from ritz.storage.readers.files.lines import CHUNK_BYTES
+from ritz.storage.readers.matrices import svmlight
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import RowBlock
 from ritz.storage.store import open_store

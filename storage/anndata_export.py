@@ -11,9 +11,9 @@ import numpy as np
 from ritz.storage.errors import InputError
 from ritz.storage.folders import LocalFolder, replacing
 from ritz.storage.labels import AxisLabels
-from ritz.storage.readers.anndata import h5py, is_anndata, opened_anndata
-from ritz.storage.readers.locations import locate
-from ritz.storage.readers.pieces import spans
+from ritz.storage.readers.files.locations import locate
+from ritz.storage.readers.matrices.anndata import h5py, is_anndata, opened_anndata
+from ritz.storage.readers.matrices.pieces import spans
 from ritz.storage.sources import Array
 
 _SLICE_ENTRIES = 2**20

@@ -1,5 +1,7 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -56,3 +58,16 @@ def explained(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "out of memory; give a --memory that this machine can really spare"
     return f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Begin the message of any InputError with `place`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)

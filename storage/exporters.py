@@ -19,7 +19,7 @@ from numpy.lib import format as npy
 from numpy.typing import DTypeLike
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.pieces import Sliceable, spans
+from ritz.storage.readers.matrices.pieces import Sliceable, spans
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
 

@@ -79,7 +79,7 @@ class _LabelFile:
 
 def _encoding_of(path: str) -> str:
     """Judge by the first part that is not plain ASCII, since the whole may not fit in memory."""
-    from ritz.storage.readers.charsets import SAMPLE_BYTES, encoding_of
+    from ritz.storage.readers.files.charsets import SAMPLE_BYTES, encoding_of
 
     with open(path, "rb") as file:
         parts = iter(partial(file.read, SAMPLE_BYTES), b"")

@@ -13,7 +13,7 @@ from ritz.storage.jit import kernel
 from ritz.storage.parts import Workshop
 from ritz.storage.progress import progress
 from ritz.storage.ratings import Ratings, Rows, offsets, spans_of
-from ritz.storage.readers.rating_columns import Batch
+from ritz.storage.readers.ratings.columns import Batch
 from ritz.storage.shuffle import cut, in_row_order, joined
 from ritz.storage.sources import LARGEST_SIDE, Array, Entries
 from ritz.storage.threads import map_ahead

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 
 import ritz
 from ritz.pipeline.cf.sources import batches_of
-from ritz.storage.readers.catalogs import read_catalog
-from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.readers.ratings.catalogs import read_catalog
+from ritz.storage.readers.ratings.columns import Reading
 
 DAY = 1_706_659_200  # 31 January 2024
 ROWS = [("007", "é1", 3.5, DAY), ("7", "NA", 0.0, DAY + 86400), ("007", "NA", -1.25, DAY)]
@@ -143,7 +143,7 @@ def test_a_sparse_matrix_keeps_its_numbers_and_its_zeros(tmp_path):
 
 
 def test_the_netflix_layout_with_its_probe_and_titles(tmp_path, monkeypatch):
-    monkeypatch.setattr("ritz.storage.readers.text.CHUNK_BYTES", 37)
+    monkeypatch.setattr("ritz.storage.readers.files.lines.CHUNK_BYTES", 37)
     random, expected = np.random.default_rng(0), []
     (tmp_path / "training_set").mkdir()
     for movie in range(1, 13):

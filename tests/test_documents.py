@@ -16,9 +16,12 @@ import pyarrow as pa
 import pytest
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers import charsets, document_files, documents, read_source, text
+from ritz.storage.readers import documents, read_source
+from ritz.storage.readers.documents import paths as document_files
 from ritz.storage.readers.documents import read_documents
-from ritz.storage.readers.judgements import read_judgements
+from ritz.storage.readers.documents.judgements import read_judgements
+from ritz.storage.readers.files import charsets
+from ritz.storage.readers.files import lines as file_lines
 
 ROWS = [
     ("007", "Le café est très bon, à Paris", "food"),
@@ -125,7 +128,7 @@ def test_chunks_may_end_anywhere(saved, monkeypatch, delimiter, chunk_bytes):
     texts = [f"<{''.join(random.choice(letters, random.integers(200)))}>" for _ in range(200)]
     rows = [["id", "text"], *enumerate(texts)]
     path = saved("a.csv", as_csv(rows, delimiter=delimiter, lineterminator="\r\n"))
-    monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(file_lines, "CHUNK_BYTES", chunk_bytes)
     assert read(path) == (texts, list(map(str, range(200))), None)
 
 
@@ -251,7 +254,7 @@ def test_folders_of_tables(saved):
 def test_batches_depend_only_on_the_documents(saved, monkeypatch):
     monkeypatch.setattr(documents, "BATCH_BYTES", 100)
     monkeypatch.setattr(documents, "BATCH_DOCUMENTS", 8)
-    monkeypatch.setattr(text, "CHUNK_BYTES", 50)
+    monkeypatch.setattr(file_lines, "CHUNK_BYTES", 50)
     texts = ["a" * 30] * 4 + ["b" * 500] + [""] * 10
     for source in (texts, saved("a.txt", "\n".join(texts) + "\n")):
         assert [len(batch.texts) for batch in read_documents(source)] == [3, 1, 1, 8, 2]

@@ -21,7 +21,9 @@ import sparse
 from numpy.testing import assert_array_equal
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers import pieces, read_source, text
+from ritz.storage.readers import read_source
+from ritz.storage.readers.files import lines as file_lines
+from ritz.storage.readers.matrices import pieces
 from ritz.storage.sources import Ordered
 
 REAL = "%%MatrixMarket matrix coordinate real general\n"
@@ -67,7 +69,7 @@ def random_matrix(seed, shape=None):
 def tiny_pieces(monkeypatch):
     monkeypatch.setattr(pieces, "BATCH_ENTRIES", 7)
     monkeypatch.setattr(pieces, "BATCH_ROWS", 3)
-    monkeypatch.setattr(text, "CHUNK_BYTES", 67)
+    monkeypatch.setattr(file_lines, "CHUNK_BYTES", 67)
 
 
 @pytest.fixture
@@ -334,7 +336,7 @@ def test_endless_line_is_refused_in_bounded_memory(saved):
     try:
         with pytest.raises(InputError, match="line 2 is longer"):
             load(path)
-        assert tracemalloc.get_traced_memory()[1] < 2 * text.LONGEST_LINE
+        assert tracemalloc.get_traced_memory()[1] < 2 * file_lines.LONGEST_LINE
     finally:
         tracemalloc.stop()
 

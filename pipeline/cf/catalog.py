@@ -11,7 +11,7 @@ from ritz.storage.bundles import Bundle
 from ritz.storage.errors import InputError
 from ritz.storage.ids import Ids
 from ritz.storage.plain import Strings
-from ritz.storage.readers.catalogs import read_catalog
+from ritz.storage.readers.ratings.catalogs import read_catalog
 from ritz.storage.sources import Array
 
 logger = logging.getLogger("ritz")

@@ -13,7 +13,7 @@ from ritz.pipeline.cf.loading import load
 from ritz.pipeline.cf.scoring import Scorer
 from ritz.pipeline.cf.settings import BASELINES, METHODS, Settings
 from ritz.pipeline.session import Session
-from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.readers.ratings.columns import Reading
 
 logger = logging.getLogger("ritz")
 

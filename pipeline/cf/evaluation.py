@@ -14,7 +14,7 @@ from ritz.pipeline.cf.sources import batches_of
 from ritz.storage.errors import InputError
 from ritz.storage.ids import Ids
 from ritz.storage.ratings import Ratings, Rows, Shard
-from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.sharding import Numbered
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import ITEMS, USERS

@@ -12,7 +12,7 @@ from ritz.storage.errors import InputError
 from ritz.storage.ids import Ids
 from ritz.storage.ingest import Resources
 from ritz.storage.parts import Workshop
-from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.scratch import Scratch
 from ritz.storage.sharding import Numbered, shard_ratings
 from ritz.tasks.memory import return_freed_memory

@@ -16,7 +16,7 @@ from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
 from ritz.storage.homes import Homes
-from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.store import Store, open_store
 from ritz.tasks.cache import Cache
 from ritz.tasks.memory import capacity_within, default_budget, parse_budget

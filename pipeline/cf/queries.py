@@ -12,12 +12,11 @@ from ritz.pipeline.cf.evaluation import Pairs, evaluate
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.scoring import Scorer
 from ritz.pipeline.cf.sources import as_id_array
-from ritz.storage.errors import InputError, UnknownIdsWarning
-from ritz.storage.readers.columns import counting_from
-from ritz.storage.readers.frames import cells_of
-from ritz.storage.readers.locations import listed
-from ritz.storage.readers.quantities import Clock
-from ritz.storage.readers.rating_columns import Reading
+from ritz.storage.errors import InputError, UnknownIdsWarning, listed
+from ritz.storage.readers.ratings.columns import Reading
+from ritz.storage.readers.tables.columns import counting_from
+from ritz.storage.readers.tables.frames import cells_of
+from ritz.storage.readers.tables.quantities import Clock
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS
 from ritz.tasks.ranking import Ranking, unit_rows

@@ -13,11 +13,11 @@ from ritz.pipeline.stores import existing_matrix
 from ritz.storage.errors import InputError
 from ritz.storage.folders import folder_at
 from ritz.storage.matrix import Matrix
-from ritz.storage.readers.cells import as_ids
-from ritz.storage.readers.columns import Cells, counting_from
-from ritz.storage.readers.frames import cells_of
-from ritz.storage.readers.rating_columns import Batch, Reading
 from ritz.storage.readers.ratings import matrix_ratings, read_ratings
+from ritz.storage.readers.ratings.columns import Batch, Reading
+from ritz.storage.readers.tables.cells import as_ids
+from ritz.storage.readers.tables.columns import Cells, counting_from
+from ritz.storage.readers.tables.frames import cells_of
 from ritz.storage.store import find_root, open_store
 from ritz.tasks.cache import Cache
 

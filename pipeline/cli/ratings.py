@@ -129,8 +129,8 @@ def _similar(source: str, **options: Any) -> Outcome:
 def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
     import pandas
 
-    from ritz.storage.readers.rating_columns import Reading
     from ritz.storage.readers.ratings import read_ratings
+    from ritz.storage.readers.ratings.columns import Reading
 
     model, saving = _opened(source, options), taken(options, "out", "overwrite")
     given = pairs[0] if len(pairs) == 1 else {"user": pairs[0], "item": pairs[1:]}

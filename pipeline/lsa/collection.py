@@ -190,8 +190,8 @@ def _spelled(ids: Any) -> list[str]:
 
 def as_texts(values: list[Any], noun: str) -> list[str]:
     """Bytes, numbers and missing values as a fit reads them."""
-    from ritz.storage.readers.cells import as_strings
-    from ritz.storage.readers.columns import counting_from
+    from ritz.storage.readers.tables.cells import as_strings
+    from ritz.storage.readers.tables.columns import counting_from
 
     return list(as_strings(values, counting_from(0, noun)).to_pylist())
 

@@ -33,7 +33,7 @@ class Evaluable(Queryable):
         or a dict of query -> {document: grade}.
         """
         from ritz.storage.readers.documents import read_documents
-        from ritz.storage.readers.judgements import read_judgements
+        from ritz.storage.readers.documents.judgements import read_judgements
 
         check_count("n", n)
         check_count("depth", depth)

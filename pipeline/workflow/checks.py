@@ -17,7 +17,7 @@ from ritz.pipeline.lsa.geometry import MEASURES
 from ritz.pipeline.lsa.retrieval import check_mode
 from ritz.pipeline.svd import checked_settings
 from ritz.pipeline.workflow.commands import Command
-from ritz.storage.readers.charsets import check_encoding
+from ritz.storage.readers.files.charsets import check_encoding
 from ritz.tasks.text.analyzer import Analyzer
 
 _BY_KEY: dict[str, Callable[[Any], object]] = {

@@ -13,7 +13,7 @@ from crc32c import crc32c
 from ritz.pipeline.workflow.stages import Stage
 from ritz.storage.errors import StoreError
 from ritz.storage.folders import Folder, folder_at
-from ritz.storage.readers.locations import locate
+from ritz.storage.readers.files.locations import locate
 from ritz.storage.store import ROOT, digest, read_header
 
 _STAMPS = ("size", "mtime", "created", "ino", "ETag", "LastModified", "updated", "Last-Modified")

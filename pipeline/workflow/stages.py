@@ -14,7 +14,7 @@ from ritz.pipeline.workflow.commands import TASKS, Command
 from ritz.pipeline.workflow.document import Key, fault
 from ritz.storage.errors import InputError, RitzError
 from ritz.storage.folders import Folder, folder_at
-from ritz.storage.readers.locations import locate
+from ritz.storage.readers.files.locations import locate
 from ritz.storage.store import open_store
 
 _NAME = re.compile(r"\w[\w-]{0,99}")

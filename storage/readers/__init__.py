@@ -3,8 +3,9 @@
 import os
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.arrays import is_array, is_instance, read_array
-from ritz.storage.readers.blocks import is_stream, read_blocks
+from ritz.storage.readers.instances import is_instance
+from ritz.storage.readers.matrices.arrays import is_array, read_array
+from ritz.storage.readers.matrices.blocks import is_stream, read_blocks
 from ritz.storage.sources import Source
 
 __all__ = ["read_source"]
@@ -18,17 +19,17 @@ def read_source(source: object, layer: str | None = None) -> Source:
     """
     # The imports wait because a small in-memory matrix should not pay for Dask or Arrow.
     if isinstance(source, str | os.PathLike):
-        from ritz.storage.readers.files import read_file
+        from ritz.storage.readers.matrices.paths import read_file
 
         return read_file(source, layer)
     if is_instance(source, "anndata", "AnnData"):
-        from ritz.storage.readers.anndata import read_object
+        from ritz.storage.readers.matrices.anndata import read_object
 
         return read_object(source, layer, read_source)
     if layer is not None:
         raise InputError("only AnnData has layers; leave `layer` out")
     if is_instance(source, "dask.array", "Array"):
-        from ritz.storage.readers.dask_arrays import read_dask
+        from ritz.storage.readers.matrices.dask_arrays import read_dask
 
         return read_dask(source)
     if is_array(source):

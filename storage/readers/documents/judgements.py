@@ -1,0 +1,116 @@
+"""Relevance judgements: how well each document answers each query."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ritz.storage.errors import InputError, listed, naming
+from ritz.storage.readers.files.locations import locate, opened
+from ritz.storage.readers.tables.cells import as_ids
+from ritz.storage.readers.tables.columns import Cells, Place, Rows, Table, usual_column
+from ritz.storage.readers.tables.formats import read_table
+from ritz.storage.readers.tables.frames import frame_table
+from ritz.storage.readers.tables.layouts import Expected
+
+QUERY_NAMES = ("query_id", "qid", "query", "topic_id", "topic")
+DOCUMENT_NAMES = ("doc_id", "document_id", "corpus_id", "docno", "did", "pid", "document", "doc")
+GRADE_NAMES = ("grade", "relevance", "rel", "score", "label", "judgement", "judgment", "relevant")
+ITERATION_NAMES = ("iteration", "iter", "q0")
+
+_POSITIONS = {2: [0, 1], 3: [0, 1, 2], 4: [0, 2, 3]}
+# TREC's second field is often "Q0", so ITERATION_NAMES do not mark a header.
+_EXPECTED = Expected((*QUERY_NAMES, *DOCUMENT_NAMES, *GRADE_NAMES), spaces=True)
+
+
+def read_judgements(source: object) -> dict[str, dict[str, float]]:
+    """Query id -> document id -> grade. A pair that is listed without a grade has grade 1."""
+    if isinstance(source, str | os.PathLike):
+        location = locate(source)
+        with naming(location.name):
+            if location.is_folder:
+                raise InputError("it is a folder; give the path of the file of judgements")
+            with opened(location) as file:
+                return _collected(_table_rows(read_table(file, location.name, _EXPECTED, None)))
+    if table := frame_table(source):
+        return _collected(_table_rows(table))
+    if isinstance(source, Mapping):
+        return _collected(_query_rows(query, judged) for query, judged in source.items())
+    raise InputError(
+        f"cannot read judgements from an object of type {type(source).__name__}; give a path, a "
+        "DataFrame, or a dict of query to documents or to {document: grade}"
+    )
+
+
+def _query_rows(query: object, judged: Any) -> Rows:
+    if isinstance(judged, str | bytes) or not isinstance(judged, Iterable):
+        judged = [judged]
+    pairs = list(judged.items()) if hasattr(judged, "items") else [(one, 1) for one in judged]
+    columns = [[query] * len(pairs), [pair[0] for pair in pairs], [pair[1] for pair in pairs]]
+    return Rows(columns, lambda row: f"query {query!r}")
+
+
+def _table_rows(table: Table) -> Iterator[Rows]:
+    return table.read(_choose(table)) if any(table.sample) else iter(())
+
+
+def _choose(table: Table) -> list[int]:
+    width = len(table.names)
+    if not table.has_header or table.names == [str(at) for at in range(width)]:
+        if width not in _POSITIONS:
+            raise InputError(
+                "expected 'query document', 'query document grade' or 'query 0 document grade'; "
+                f"found {width} fields"
+            )
+        if width == 4 and len(set(table.sample[2])) == 1 < len(set(table.sample[1])) - 1:
+            raise InputError(
+                "expected 'query 0 document grade', but the second field varies and the third "
+                "does not; add a header that names the query, document and grade"
+            )
+        return _POSITIONS[width]
+    query, document, grade, iteration = (
+        usual_column(table, names)
+        for names in (QUERY_NAMES, DOCUMENT_NAMES, GRADE_NAMES, ITERATION_NAMES)
+    )
+    # A column that is left over may be the grades under another name.
+    unknown = set(range(width)) - {query, document, grade, iteration, table.index_column}
+    if query is None or document is None or (grade is None and unknown):
+        raise InputError(
+            f"the columns are {listed(table.names, 30)}; name them query, document and grade"
+        )
+    return [query, document] if grade is None else [query, document, grade]
+
+
+def _collected(batches: Iterable[Rows]) -> dict[str, dict[str, float]]:
+    judgements: dict[str, dict[str, float]] = {}
+    for columns, place in batches:
+        queries = as_ids(columns[0], place, noun="query").to_pylist()
+        documents = as_ids(columns[1], place, noun="document").to_pylist()
+        grades = _grades(columns[2], place) if len(columns) > 2 else [1.0] * len(queries)
+        for row, (query, document, grade) in enumerate(
+            zip(queries, documents, grades, strict=True)
+        ):
+            earlier = judgements.setdefault(str(query), {}).setdefault(str(document), grade)
+            if earlier != grade:
+                raise InputError(
+                    f"{place(row)}: query {query} grades document {document} both {earlier:g} "
+                    f"and {grade:g}; keep one"
+                )
+    if not judgements:
+        raise InputError("there are no judgements; list at least one query and document")
+    return judgements
+
+
+def _grades(cells: Cells, place: Place) -> list[float]:
+    grades = []
+    for row, cell in enumerate(cells if isinstance(cells, list) else cells.to_pylist()):
+        try:
+            grade = float(
+                cell.replace(",", ".").replace("−", "-") if isinstance(cell, str) else cell
+            )
+        except (TypeError, ValueError):
+            grade = math.nan
+        if not math.isfinite(grade):
+            raise InputError(f"{place(row)}: the grade must be a number; found {cell!r}")
+        grades.append(grade)
+    return grades

@@ -1,0 +1,1 @@
+"""Matrices in memory and in files. `read_source` chooses among these."""

@@ -1,0 +1,1 @@
+"""The one way of reading tables, which documents, ratings and labels share."""

@@ -1,0 +1,152 @@
+"""Work out a delimited file's separator, title and header from its opening."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ritz.storage.errors import InputError
+from ritz.storage.readers.files.lines import Chunk
+from ritz.storage.readers.tables.columns import SAMPLE_ROWS, is_position, plain
+from ritz.storage.readers.tables.dialects import Dialect, Record
+
+logger = logging.getLogger(__name__)
+
+LONGEST_NAME = 40
+MOST_TITLE_ROWS = 10
+MOST_COLUMNS = 2**14
+
+_DELIMITERS = (b"\t", b";", b",", b"|")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,eE]*")
+
+
+class Expected(NamedTuple):
+    """What the caller knows of a table."""
+
+    usual: Sequence[str]
+    """Names that mark a row as the header."""
+    given: Sequence[str | int] = ()
+    """The columns that the user asked for."""
+    positional: bool = False
+    """Whether the columns have a meaning even if there is no header."""
+    spaces: bool = False
+    """Whether runs of spaces may separate the fields."""
+
+
+class Layout(NamedTuple):
+    dialect: Dialect
+    names: list[str]
+    has_header: bool
+    offset: int
+    """Where the first row of data begins."""
+    sample: list[list[str]]
+
+
+class _Reading(NamedTuple):
+    """The opening as one separator would split it."""
+
+    dialect: Dialect
+    records: list[Record]
+    header: int | None
+    width: int
+
+    def merit(self) -> tuple[bool, float, bool]:
+        body = self.records[self.header or 0 :]
+        agreement = sum(len(record.cells) == self.width for record in body) / max(len(body), 1)
+        return self.header is not None, agreement * (self.width > 1), self.width == 1
+
+
+def has_known_header(chunk: Chunk, expected: Expected) -> bool:
+    """Whether text with no telling file name is a table all the same."""
+    best = _best_reading(chunk, expected, "")
+    return best.header is not None and best.merit()[1] > 0.9
+
+
+def find_layout(chunk: Chunk, expected: Expected, suffix: str) -> Layout:
+    dialect, records, header, width = _best_reading(chunk, expected, suffix)
+    if not records:
+        if dialect.well_formed(chunk.text) == len(chunk.text):
+            return Layout(dialect, [], False, 0, [])
+        raise chunk.fault(0, "the first row has a quote that is not closed, or is too long")
+    if width > MOST_COLUMNS:
+        raise InputError(f"the table has {width:,} columns; the limit is {MOST_COLUMNS:,}")
+    if header is None and not (expected.positional or any(map(is_position, expected.given))):
+        header = _unknown_header(chunk, records, width)
+    if header is None:
+        names, offset, body = [str(at) for at in range(width)], 0, records
+    else:
+        names, offset, body = records[header].cells, records[header].stop, records[header + 1 :]
+        if header:
+            line = chunk.line_at(records[header].start)
+            logger.warning("Taking line %d as the header, and what is above it as a title.", line)
+    rows = [record.cells + [""] * (width - len(record.cells)) for record in body]
+    if not rows and chunk.text[offset:].strip():  # Let the parser say what is wrong with them.
+        rows = [[""] * width]
+    sample = [[row[at] for row in rows] for at in range(width)]
+    return Layout(dialect, names, header is not None, offset, sample)
+
+
+def _best_reading(chunk: Chunk, expected: Expected, suffix: str) -> _Reading:
+    given = (name for name in expected.given if not is_position(name))
+    known = {plain(name) for name in (*expected.usual, *given)}
+    # The separator that the name suggests wins a tie.
+    suggested = {".csv": b",", ".tsv": b"\t"}.get(suffix)
+    delimiters = sorted(_DELIMITERS, key=lambda delimiter: delimiter != suggested)
+    readings = (_reading(chunk.text, Dialect(delimiter), known) for delimiter in delimiters)
+    return max(readings, key=_Reading.merit)
+
+
+def _reading(text: bytes, dialect: Dialect, known: set[str]) -> _Reading:
+    records = list(islice(dialect.records(text), SAMPLE_ROWS))
+    end = records[-1].stop if records else 0
+    if len(records) < SAMPLE_ROWS and (len(records) < 2 or not dialect.is_open(text, end)):
+        records = list(islice(dialect.for_text(text).records(text), SAMPLE_ROWS))
+    headers = [
+        at
+        for at in _possible_headers(records)
+        if any(plain(cell) in known for cell in records[at].cells)
+    ]
+    if headers:
+        return _Reading(dialect, records, headers[-1], len(records[headers[-1]].cells))
+    widths = Counter(len(record.cells) for record in records)
+    return _Reading(dialect, records, None, max(widths, key=widths.__getitem__, default=0))
+
+
+def _possible_headers(records: list[Record]) -> list[int]:
+    """Rows of names that have only narrower rows above them."""
+    found = []
+    widest = 0
+    for at, record in enumerate(records[: MOST_TITLE_ROWS + 1]):
+        filled = list(filter(None, record.cells))
+        if len(filled) > widest and all(_kind(cell) == "name" for cell in filled):
+            found.append(at)
+        widest = max(widest, len(filled))
+    return found
+
+
+def _unknown_header(chunk: Chunk, records: list[Record], width: int) -> int | None:
+    """A header of unfamiliar names shows by being unlike the cells below it."""
+    for at in _possible_headers(records):
+        if len(records[at].cells) != width:
+            continue
+        below = (record.cells for record in records[at + 1 :] if len(record.cells) == width)
+        for column in zip(*below, strict=True):
+            kinds = [_kind(cell) for cell in column if cell]
+            if len(kinds) > 10 * kinds.count("name"):
+                return at
+        if at == 0:
+            raise chunk.fault(
+                records[0].start,
+                "this may be a header or data; choose the columns (as with text= or --text) by "
+                "name if it is a header, or by position from 0 if it is not",
+            )
+    return None
+
+
+def _kind(cell: str) -> str:
+    if _NUMBER.fullmatch(cell):
+        return "number"
+    is_prose = len(cell) > LONGEST_NAME or cell.count(" ") > 3
+    return "prose" if is_prose else "name"
