@@ -11,10 +11,11 @@ from ritz.storage.sources import Array
 from ritz.storage.store import Checksums
 from ritz.tasks.buffers import allocate
 from ritz.tasks.kernels.dense import largest_magnitudes
+from ritz.tasks.mapping import map_items
 from ritz.tasks.panels import Panel, Span, count_columns, tiles
 from ritz.tasks.site import PanelWriter, Site
 from ritz.tasks.space import Space
-from ritz.tasks.team import Team, lanes
+from ritz.tasks.team import Team
 
 _NEAR_TIE = 1e-4
 _CHUNK_BYTES = 2**22
@@ -72,7 +73,7 @@ def gather_factor(team: Team, panels: list[Panel], signs: Array) -> Array:
     """The vectors as the columns of one array, whose memory the caller has reserved."""
     out = np.empty((panels[0].rows, len(signs)), panels[0].dtype)
 
-    def fill(site: Site, panels: list[Panel], span: Span) -> None:
+    def fill(panels: list[Panel], site: Site, span: Span) -> None:
         _assemble(site, panels, signs, span, out[span[0] : span[1]])
 
     _over_chunks(team, "gather", panels, fill, remote=False)
@@ -101,28 +102,15 @@ def _chunk_rows(panels: list[Panel]) -> int:
 
 
 def _over_chunks(team: Team, name: str, panels: list[Panel], work: Any, remote: bool) -> list[Any]:
-    """The results of `work(site, panels, span)` for every chunk, in order."""
-    spans = _chunks(panels)
-
-    def job_for(first: int, last: int) -> Any:
-        sent = [panel.within(spans[first][0], spans[last - 1][1]) for panel in panels]
-        return partial(_run_chunks, name, work, sent, spans[first:last])
-
+    """The results of `work(panels, site, span)` for every chunk, in order."""
     if remote:
         team.share(panels)
-    return [result for share in team.run(name, len(spans), job_for, remote) for result in share]
+    spans = _chunks(panels)
+    work = partial(work, [panel.within(0, panel.rows) for panel in panels])
+    return map_items(team, name, work, spans, [1] * len(spans), _THREAD_BYTES, remote)
 
 
-def _run_chunks(
-    name: str, work: Any, panels: list[Panel], spans: list[Span], site: Site
-) -> list[Any]:
-    shares = lanes(len(spans), site.threads_within(_THREAD_BYTES))
-    site.reserve(len(shares) * _THREAD_BYTES)
-    done = site.parallel(name, lambda a, b: [work(site, panels, s) for s in spans[a:b]], shares)
-    return [result for share in done for result in share]
-
-
-def _peaks(site: Site, panels: list[Panel], span: Span) -> Array:
+def _peaks(panels: list[Panel], site: Site, span: Span) -> Array:
     found = [largest_magnitudes(site.read(panel, *span))[: panel.columns] for panel in panels]
     return np.concatenate(found)[None]
 
@@ -144,7 +132,7 @@ def _writer(panels: list[Panel], folder: Folder, name: str) -> Any:
 
 
 def _store_chunk(
-    signs: Array, folder: Folder, name: str, site: Site, panels: list[Panel], span: Span
+    signs: Array, folder: Folder, name: str, panels: list[Panel], site: Site, span: Span
 ) -> Checksums:
     chunk = allocate((span[1] - span[0], len(signs)), panels[0].dtype)
     _assemble(site, panels, signs, span, chunk)

@@ -15,6 +15,7 @@ from ritz.tasks.kernels.sparse import add_moments
 from ritz.tasks.kernels.vectors import lanes_for
 from ritz.tasks.mapping import map_shares
 from ritz.tasks.operator import safe_shift
+from ritz.tasks.site import Site
 from ritz.tasks.team import Team
 
 COLUMN_BYTES = 160
@@ -96,7 +97,7 @@ def _moments(team: Team, matrix: Matrix, factor: float) -> Array:
     return found[0]
 
 
-def _measure(factor: float, sections: Sequence[Matrix]) -> Array:
+def _measure(factor: float, site: Site, sections: Sequence[Matrix]) -> Array:
     moments = allocate((sections[0].shape[1], 4), np.dtype(np.float64))
     moments.fill(0)
     largest = max(int(section.partition_bytes[0]) for section in sections)

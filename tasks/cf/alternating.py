@@ -7,7 +7,7 @@ import numpy as np
 
 from ritz.storage.ratings import Shard
 from ritz.storage.sources import Array
-from ritz.tasks.cf.crew import each
+from ritz.tasks.cf.shards import map_shards
 from ritz.tasks.cf.solving import Prior, solve
 from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, estimates, zeros
@@ -33,7 +33,7 @@ class Als(Trainer):
             shards, other = self._ratings[side].shards, self.state[SIDES[1 - side]]
             work = partial(_solve_shard, self.layout, side, self.prior(side))
             own = related.springs(self.state[name][:, : self.layout.k]) if side and related else ()
-            results = each(self.problem.team, f"cf-{name}", work, shards, [other], own)
+            results = map_shards(self.problem.team, f"cf-{name}", work, shards, [other], own)
             for shard, (vectors, errors) in zip(shards, results, strict=True):
                 self.state[name][shard.start : shard.stop] = vectors
                 squares += errors
@@ -130,7 +130,7 @@ class Gibbs(Trainer):
             shards, other = self._ratings[side].shards, state[f"{SIDES[1 - side]}-draws"]
             work = partial(_draw_shard, self.layout, side, prior, state["noise"], share, seed)
             own = self._features[side], state[name]
-            results = each(self.problem.team, f"cf-{name}", work, shards, [other], own)
+            results = map_shards(self.problem.team, f"cf-{name}", work, shards, [other], own)
             state[f"{name}-moments"], squares = 0.0, 0.0
             for shard, (means, draws, moments, errors) in zip(shards, results, strict=True):
                 state[name][shard.start : shard.stop] = means

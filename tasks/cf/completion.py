@@ -11,8 +11,8 @@ import numpy as np
 
 from ritz.storage.ratings import Shard
 from ritz.storage.sources import Array
-from ritz.tasks.cf.crew import each, waves
 from ritz.tasks.cf.picks import orthonormal
+from ritz.tasks.cf.shards import map_in_waves
 from ritz.tasks.cf.solving import Prior
 from ritz.tasks.cf.trainer import BIAS_RIDGE, Figures, Problem, Trainer
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, product, transposed_product
@@ -42,13 +42,12 @@ class SoftImpute(Trainer):
         problem, k = self.problem, self.layout.k
         users, items = self.state["users"], self.state["items"]
         left, right, squares = np.empty_like(users), np.zeros(items.shape), 0.0
-        for shards in waves(problem.team, problem.ratings.shards, items.nbytes):
-            work = partial(_filled_products, self.layout)
-            results = each(problem.team, "cf-complete", work, shards, [items], [users])
-            for shard, (own, term, errors) in zip(shards, results, strict=True):
-                left[shard.start : shard.stop] = own
-                right += term
-                squares += errors
+        work, shards = partial(_filled_products, self.layout), problem.ratings.shards
+        results = map_in_waves(problem.team, "cf-complete", work, shards, items, users)
+        for shard, (own, term, errors) in zip(shards, results, strict=True):
+            left[shard.start : shard.stop] = own
+            right += term
+            squares += errors
 
         # With Z the filled matrix, left = Z·V and right = Zᵀ·left, so Z ≈ U·Uᵀ·Z for U ∥ left.
         spanning = left[:, :k].astype(float)

@@ -7,7 +7,7 @@ import numpy as np
 from ritz.storage.errors import ConvergenceError
 from ritz.storage.ratings import Shard
 from ritz.storage.sources import Array
-from ritz.tasks.cf.crew import each, waves
+from ritz.tasks.cf.shards import map_in_waves
 from ritz.tasks.cf.strata import Move, Strata
 from ritz.tasks.cf.trainer import BIAS_RIDGE, Figures, Problem, Trainer
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, product, transposed_product, zeros
@@ -112,13 +112,12 @@ class Batch(Trainer):
         state, layout, problem = self.state, self.layout, self.problem
         vectors = state["users"], state["items"]
         slopes, squares = [np.empty_like(vectors[USERS]), np.zeros_like(vectors[ITEMS])], 0.0
-        for shards in waves(problem.team, problem.ratings.shards, vectors[ITEMS].nbytes):
-            work = partial(_gradient, layout)
-            results = each(problem.team, "cf-gradient", work, shards, vectors[1:], vectors[:1])
-            for shard, (users, items, errors) in zip(shards, results, strict=True):
-                slopes[USERS][shard.start : shard.stop] = users
-                slopes[ITEMS] += items
-                squares += errors
+        work, shards = partial(_gradient, layout), problem.ratings.shards
+        results = map_in_waves(problem.team, "cf-gradient", work, shards, *vectors[::-1])
+        for shard, (users, items, errors) in zip(shards, results, strict=True):
+            slopes[USERS][shard.start : shard.stop] = users
+            slopes[ITEMS] += items
+            squares += errors
         check_finite(squares, state["step"])
 
         loss, moves = squares, []

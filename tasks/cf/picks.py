@@ -10,7 +10,7 @@ import numpy as np
 
 from ritz.storage.ratings import Ratings, Rows, Shard
 from ritz.storage.sources import Array
-from ritz.tasks.cf.crew import each, waves
+from ritz.tasks.cf.shards import map_in_waves, map_shards
 from ritz.tasks.cf.vectors import ONES, SINGLE, aligned, product, transposed_product
 from ritz.tasks.site import Site
 from ritz.tasks.team import Team
@@ -68,9 +68,8 @@ def fit_picks(team: Team, ratings: Ratings, seed: int) -> Picks:
     basis, _ = orthonormal(basis * (ratings.column_counts[:, None] ** 0.5).astype(SINGLE))
     for _ in range(_PASSES):
         inputs, total = aligned(basis * scales), np.zeros_like(basis)
-        for shards in waves(team, ratings.shards, basis.nbytes):
-            for (term,) in each(team, "cf-picks", _gram, shards, [inputs]):
-                total += term
+        for (term,) in map_in_waves(team, "cf-picks", _gram, ratings.shards, inputs):
+            total += term
         basis, strengths = orthonormal(total * scales)
     weight = np.average(1 / (ratings.counts + 5), weights=ratings.counts)
     diagonal = (weight * ratings.column_counts) @ (basis * scales) ** 2
@@ -80,7 +79,7 @@ def fit_picks(team: Team, ratings: Ratings, seed: int) -> Picks:
 
 
 def user_features(team: Team, ratings: Ratings, picks: Picks) -> Array:
-    results = each(team, "cf-features", _shard_features, ratings.shards, picks)
+    results = map_shards(team, "cf-features", _shard_features, ratings.shards, picks)
     return np.concatenate([features for (features,) in results])
 
 

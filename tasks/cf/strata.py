@@ -16,7 +16,7 @@ import numpy as np
 
 from ritz.storage.ratings import Shard
 from ritz.storage.sources import Array
-from ritz.tasks.cf.crew import each
+from ritz.tasks.cf.shards import map_shards
 from ritz.tasks.cf.trainer import Problem, WorkLost
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, aligned, lanes_of
 from ritz.tasks.kernels.descent import descend, into_blocks
@@ -89,7 +89,7 @@ class Strata:
         jobs = [
             _Shards(own[0].start, own[-1].stop, sum(s.size for s in own), own) for own in groups
         ]
-        results = zip(jobs, each(self._team, "cf-blocks", work, jobs), strict=True)
+        results = zip(jobs, map_shards(self._team, "cf-blocks", work, jobs), strict=True)
         self._bands = [
             Band(number, job.start, job.stop, job.size, pieces)
             for number, (job, (pieces,)) in enumerate(results)
@@ -104,7 +104,7 @@ class Strata:
             self._stamp += 1
             settle = partial(_settle, self._stamp)
             own = users, self._rates[USERS]
-            list(each(self._team, "cf-users", settle, self._bands, own=own))
+            list(map_shards(self._team, "cf-users", settle, self._bands, by_row=own))
         self._sent = False
         blocks = [aligned(items[band::count]) for band in range(count)]
         rates = [self._rates[ITEMS][band::count] * np.float32(move.step) for band in range(count)]
@@ -113,7 +113,7 @@ class Strata:
             meetings = [(band.number + stratum) % count for band in self._bands]
             work = partial(_descend_block, self._layout, move, self._stamp, meetings)
             given = [[blocks[met], rates[met]] for met in meetings]
-            results = each(self._team, "cf-blocks", work, self._bands, private=given)
+            results = map_shards(self._team, "cf-blocks", work, self._bands, by_job=given)
             for met, (block, errors) in zip(meetings, results, strict=True):
                 blocks[met] = block
                 squares += errors
@@ -125,7 +125,9 @@ class Strata:
     def gather(self, users: Array) -> None:
         if self._sent and self._team.workers:
             self._sent = False
-            results = each(self._team, "cf-gather", partial(_hand_over, self._stamp), self._bands)
+            results = map_shards(
+                self._team, "cf-gather", partial(_hand_over, self._stamp), self._bands
+            )
             for band, (vectors,) in zip(self._bands, results, strict=True):
                 users[band.start : band.stop] = vectors
             self._sent = True

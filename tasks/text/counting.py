@@ -17,7 +17,8 @@ from ritz.storage.segments import Segment, describing
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
 from ritz.tasks.kernels.postings import add_word_totals
-from ritz.tasks.mapping import map_shares
+from ritz.tasks.mapping import map_items, map_shares
+from ritz.tasks.site import Site
 from ritz.tasks.team import Team
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.lookup import Lookup
@@ -41,11 +42,9 @@ def count_texts(
     waiting: list[tuple[Segment, Any]] = []
     with progress("counting", "documents") as advance:
         for wave, sizes in _waves(team, batches, workshop):
-            shares = map_shares(
-                team, "tokenize", partial(_count, analyzer), wave, sizes, SEGMENT_BYTES
-            )
+            work = partial(_count, analyzer)
+            counted = map_items(team, "tokenize", work, wave, sizes, SEGMENT_BYTES)
             wave.clear()
-            counted = [pair for share in shares for pair in share]
             waiting += counted
             advance(sum(segment.height for segment, _ in counted), "")
             # A merge hashes the whole vocabulary, so it waits for as many words again.
@@ -87,21 +86,17 @@ def _waves(
         yield wave, sizes
 
 
-def _count(analyzer: Analyzer, batches: Sequence[tuple[Part, Any]]) -> list[tuple[Segment, Any]]:
-    counted = []
-    for part, batch in batches:
-        if batch is None:
-            batch = pa.ipc.open_stream(part.store.folder.read(_SPOOL)).read_next_batch()
-            part.store.folder.delete(_SPOOL)
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        texts = columns.pop("texts")
-        own, starts, rows, counts = analyzer.count(texts)
-        about = describing(
-            openings=pc.utf8_slice_codeunits(texts, 0, _OPENING_CHARACTERS), **columns
-        )
-        segment = Segment(part, len(texts), len(rows))
-        counted.append((segment.with_arrays(starts=starts, rows=rows, counts=counts, **about), own))
-    return counted
+def _count(analyzer: Analyzer, site: Site, item: tuple[Part, Any]) -> tuple[Segment, Any]:
+    part, batch = item
+    if batch is None:
+        batch = pa.ipc.open_stream(part.store.folder.read(_SPOOL)).read_next_batch()
+        part.store.folder.delete(_SPOOL)
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    texts = columns.pop("texts")
+    words, starts, rows, counts = analyzer.count(texts)
+    about = describing(openings=pc.utf8_slice_codeunits(texts, 0, _OPENING_CHARACTERS), **columns)
+    segment = Segment(part, len(texts), len(rows))
+    return segment.with_arrays(starts=starts, rows=rows, counts=counts, **about), words
 
 
 def _merge(words: Any, waiting: list[tuple[Segment, Any]], done: list[Segment]) -> Any:
@@ -123,7 +118,7 @@ def _merge(words: Any, waiting: list[tuple[Segment, Any]], done: list[Segment]) 
     return joined.filter(is_first)
 
 
-def _total(words: int, segments: Sequence[Segment]) -> Array:
+def _total(words: int, site: Site, segments: Sequence[Segment]) -> Array:
     totals = np.zeros((words, 3))
     for segment in segments:
         postings = segment.postings(words)

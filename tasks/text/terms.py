@@ -1,6 +1,5 @@
 """The terms of a model: which words they are, what they weigh, and their vectors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -16,7 +15,8 @@ from ritz.storage.sources import Array
 from ritz.storage.store import Checksums
 from ritz.tasks.cache import Cache
 from ritz.tasks.kernels.postings import project
-from ritz.tasks.mapping import map_shares
+from ritz.tasks.mapping import map_items
+from ritz.tasks.site import Site
 from ritz.tasks.team import Team
 from ritz.tasks.text.counting import SEGMENT_BYTES
 from ritz.tasks.text.weights import Weighting
@@ -86,8 +86,8 @@ def weighted_matrix(
     sizes = [segment.entries for segment in segments]
     starts = np.cumsum([0, *(segment.height for segment in segments)]).tolist()
     items = list(zip(starts, segments, strict=False))
-    shares = map_shares(team, "weigh", partial(_weigh, terms, folder), items, sizes, SEGMENT_BYTES)
-    table, largest, results = zip(*(built for share in shares for built in share), strict=True)
+    built = map_items(team, "weigh", partial(_weigh, terms, folder), items, sizes, SEGMENT_BYTES)
+    table, largest, results = zip(*built, strict=True)
     held = [] if folder else list(results)
     checksums = {name: value for files in results if folder for name, value in files.items()}
     shape, dtype = (starts[-1], terms.count), np.dtype(np.float32)
@@ -100,19 +100,17 @@ def write_document_vectors(
     """Fold every document in. Each process may keep `room` bytes of V."""
     sizes = [segment.entries for segment in segments]
     work = partial(_fold_in, terms, k, Cache(room))
-    shares = map_shares(team, "fold-in", work, segments, sizes, SEGMENT_BYTES)
-    return {name: value for share in shares for name, value in share.items()}
+    written = map_items(team, "fold-in", work, segments, sizes, SEGMENT_BYTES)
+    return {name: value for files in written for name, value in files.items()}
 
 
 def _weigh(
-    terms: Terms, folder: Folder | None, segments: Sequence[tuple[int, Segment]]
-) -> list[tuple[tuple[int, int, int, int], float, Partition | Checksums]]:
-    built = []
-    for start, segment in segments:
-        partition = _as_partition(start, segment.postings(len(terms.columns)), terms)
-        kept = write_partition(folder, partition) if folder else partition
-        built.append((partition.table_row, float(partition.values.max(initial=0)), kept))
-    return built
+    terms: Terms, folder: Folder | None, site: Site, item: tuple[int, Segment]
+) -> tuple[tuple[int, int, int, int], float, Partition | Checksums]:
+    start, segment = item
+    partition = _as_partition(start, segment.postings(len(terms.columns)), terms)
+    kept = write_partition(folder, partition) if folder else partition
+    return partition.table_row, float(partition.values.max(initial=0)), kept
 
 
 def _as_partition(start: int, postings: Postings, terms: Terms) -> Partition:
@@ -131,11 +129,6 @@ def _as_partition(start: int, postings: Postings, terms: Terms) -> Partition:
     )
 
 
-def _fold_in(terms: Terms, k: int, cache: Cache, segments: Sequence[Segment]) -> Checksums:
-    checksums: Checksums = {}
-    for segment in segments:
-        vectors = terms.fold_in(segment.postings(len(terms.columns)), k, cache)
-        checksums |= write_plain(
-            terms.part.store.folder, **{f"documents-{segment.part.name}": vectors}
-        )
-    return checksums
+def _fold_in(terms: Terms, k: int, cache: Cache, site: Site, segment: Segment) -> Checksums:
+    vectors = terms.fold_in(segment.postings(len(terms.columns)), k, cache)
+    return write_plain(terms.part.store.folder, **{f"documents-{segment.part.name}": vectors})
