@@ -28,3 +28,16 @@ def intact(chunk: bytes | memoryview) -> bool:
     return len(chunk) >= TRAILER and crc32c(memoryview(chunk)[:-TRAILER]) == recorded_checksum(
         chunk
     )
+
+
+def file_is_intact(folder: Folder, name: str) -> bool:
+    """Like `intact`, for a file that may be missing, or too large to hold."""
+    if not folder.has(name):
+        return False
+    buffer = memoryview(bytearray(2**20))
+    size, checksum = folder.read_into(name, buffer[:0]), 0
+    for offset in range(0, size, len(buffer)):
+        folder.read_into(name, part := buffer[: size - offset], offset)
+        checksum = crc32c(part, checksum)
+    # Any bytes followed by their own checksum have this one.
+    return bool(size > TRAILER and checksum == crc32c(bytes(TRAILER)))

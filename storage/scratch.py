@@ -16,7 +16,7 @@ from ritz.storage.errors import StoreError
 from ritz.storage.folders import Folder, LocalFolder
 from ritz.storage.locks import Release, try_lock
 
-CHECKPOINT = "checkpoint.npz"
+CHECKPOINT = "checkpoint"
 MARKER = "claimed.json"
 CHECKPOINT_DAYS = 14
 _PREFIX = ".ritz-scratch-"

@@ -57,8 +57,8 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(settings, tmp_path, monk
         for name in ("sound", "damaged"):
             with pytest.raises(KeyboardInterrupt):
                 vectors(settings, out=tmp_path / name / "m.zarr")
-    for file in (tmp_path / "damaged").rglob("items"):
-        file.write_bytes(file.read_bytes()[::-1])
+    for file in (tmp_path / "damaged").rglob("checkpoint"):
+        file.write_bytes(file.read_bytes()[:-99] + bytes(99))
     for name, spared in (("sound", 2), ("damaged", 0)):
         found, report = vectors(settings, out=tmp_path / name / "m.zarr")
         np.testing.assert_array_equal(found, expected)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -52,9 +53,8 @@ def start(tmp_path, temporary_folder):
     started = []
 
     def far_enough():
-        for file in [*tmp_path.rglob("checkpoint.npz"), *temporary_folder.rglob("checkpoint.npz")]:
-            with np.load(file) as saved:
-                return json.loads(str(saved["record"]))["passes"] >= 10
+        for file in [*tmp_path.rglob("checkpoint"), *temporary_folder.rglob("checkpoint")]:
+            return re.search(rb'"passes": \d\d', file.read_bytes())
 
     def start(*arguments):
         process = subprocess.Popen(
@@ -135,7 +135,7 @@ def test_another_runs_checkpoint_is_never_used(change, matrix, start, tmp_path, 
         for file in tmp_path.rglob("panels/*"):
             file.write_bytes(b"\1\2\3\4" + file.read_bytes()[4:])
     if change == "a cut record":
-        os.truncate(next(tmp_path.rglob("checkpoint.npz")), 100)
+        os.truncate(next(tmp_path.rglob("checkpoint")), 100)
     settings = {"k": 20} | {"k": {"k": 21}, "tol": {"tol": 2e-4}, "seed": {"seed": 1}}.get(
         change, {}
     )

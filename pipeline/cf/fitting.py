@@ -38,6 +38,7 @@ from ritz.tasks.cf.relatedness import Relatedness
 from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer
 from ritz.tasks.cf.training import train
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, pair_estimates
+from ritz.tasks.journal import Journal
 from ritz.tasks.kernels.descent import KNOTS
 from ritz.tasks.memory import LIBRARY_BYTES
 from ritz.tasks.team import Team
@@ -80,7 +81,7 @@ class Fit:
             trainer = self._trainer(self._problem(team, picks, by_item))
             identity = self._identity(trainer)
             with Scratch(session.root, identity) as scratch:
-                history, resumed_after = train(trainer, scratch, identity, self._watch)
+                history, resumed_after = train(trainer, Journal(scratch, identity), self._watch)
             report = {
                 "method": self.settings.method,
                 "k": self.layout.k,
