@@ -1,6 +1,8 @@
 """Checks of the arguments that many calls share."""
 
 import numbers
+import sys
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -15,3 +17,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"there is no {name} {value!r}; choose from {', '.join(choices)}")
+
+
+def warn_caller(warning: Warning) -> None:
+    """Warn at the line that called ritz, however deep in it this is."""
+    level = 2
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("ritz.pipeline"):
+        level += 1
+    warnings.warn(warning, stacklevel=level)

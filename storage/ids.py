@@ -1,86 +1,103 @@
-"""Users' own ids and their numbers. Ids are integers or text, and 42 is the same id as "42"."""
+"""Users' own ids, and words, and their numbers. 42 is the same id as "42"; "042" is another."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ritz.storage.errors import InputError
-from ritz.storage.plain import Strings
+from ritz.storage.lookup import Lookup, renumber
+from ritz.storage.plain import Strings, arrow_integers
 from ritz.storage.sources import Array
 
 MOST_IDS = 2**31 - 1
 
 
 class Ids:
-    """Distinct ids, numbered in the order in which they came."""
+    """A list of int64 or of text. An id's number is the place where it first occurs."""
 
-    def __init__(self, ids: Any = None) -> None:
-        self.arrow = pa.array([], pa.int64()) if ids is None else _uniform(ids)
+    def __init__(self, stored: Array | Strings | None = None) -> None:
+        self.stored = np.empty(0, np.int64) if stored is None else stored
 
     def __len__(self) -> int:
-        return len(self.arrow)
+        return len(self.stored.starts) - 1 if isinstance(self.stored, Strings) else len(self.stored)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ids, (self.stored,)
 
     @classmethod
-    def from_stored(cls, stored: Array | Strings) -> Self:
-        return cls(stored.to_arrow() if isinstance(stored, Strings) else pa.array(stored))
+    def from_arrow(cls, cells: Any) -> Self:
+        if not pa.types.is_integer(cells.type):
+            return cls(Strings.from_arrow(cells))
+        cells = cells.cast(pa.int64())  # `to_numpy` would import pandas.
+        return cls(np.frombuffer(cells.buffers()[1] or b"", np.int64, len(cells), 8 * cells.offset))
 
-    def to_stored(self) -> Array | Strings:
-        return Strings.from_arrow(self.arrow) if self._is_text else self.values
+    @classmethod
+    def joined(cls, lists: Iterable["Ids"]) -> "Ids":
+        """Integers if all are, else text."""
+        filled = [ids for ids in lists if len(ids)]
+        if len(filled) < 2:
+            return filled[0] if filled else cls()
+        if any(ids.is_text for ids in filled):
+            return cls.from_arrow(pa.concat_arrays([ids._as_text.arrow for ids in filled]))
+        return cls(np.concatenate([ids.values for ids in filled]))
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.stored, Strings)
+
+    @property
+    def arrow(self) -> Any:
+        stored = self.stored
+        return stored.to_arrow() if isinstance(stored, Strings) else arrow_integers(stored)
 
     @cached_property
     def values(self) -> Array:
-        values: Array = self.arrow.to_numpy(zero_copy_only=False)
-        return values
+        """As int64, or as Python's strings."""
+        stored = self.stored
+        return np.array(stored.tolist(), object) if isinstance(stored, Strings) else stored
 
-    def extended(self, cells: Any) -> tuple["Ids", Array]:
-        """These ids followed by the new ones among `cells`, and each cell's number."""
-        encoded = pc.dictionary_encode(cells)
-        known, distinct = _alike(self.arrow, _uniform(encoded.dictionary))
-        numbers = pc.index_in(distinct, known).fill_null(-1).to_numpy().astype(np.int32)
-        new = np.flatnonzero(numbers < 0)
-        if len(known) + len(new) > MOST_IDS:
-            raise InputError(f"there are more than {MOST_IDS:,} users or items, which is the limit")
-        numbers[new] = np.arange(len(known), len(known) + len(new))
-        grown = Ids(pa.concat_arrays([known, distinct.take(new)])) if len(new) else self
-        return grown, numbers.take(encoded.indices.to_numpy())
+    def at(self, places: Array) -> Array:
+        """`values[places]`, which decodes no more text than it must."""
+        if isinstance(self.stored, Strings) and len(places) < len(self):
+            return np.array(self.stored.take(places), object)
+        return self.values.take(places)
 
-    def followed_by(self, others: "Ids") -> "Ids":
-        return Ids(pa.concat_arrays(_alike(self.arrow, others.arrow))) if len(others) else self
+    def take(self, places: Array) -> "Ids":
+        if isinstance(self.stored, Strings):
+            return Ids.from_arrow(self.arrow.take(arrow_integers(places)))
+        return Ids(self.stored.take(places))
 
-    def find(self, cells: Any) -> Array:
-        """Each cell's number, or -1."""
-        if len(cells) > len(self):  # Arrow hashes the known ids on every call, and pandas once.
-            grown, numbers = self.extended(cells)
-            return numbers if grown is self else np.where(numbers < len(self), numbers, -1)
-        if self._is_text or not pa.types.is_integer(cells.type):
-            index, cells = self._text_index, cells.cast(pa.large_string())
-        else:
-            index = self._index
-        found: Array = index.get_indexer(cells.to_numpy(zero_copy_only=False)).astype(np.int32)
-        return found
+    def find(self, wanted: "Ids") -> Array:
+        """The number of each of `wanted`, or -1."""
+        if wanted.is_text or not self.is_text:
+            return (self._as_text if wanted.is_text else self)._lookup.find(wanted.stored)
+        distinct, numbers = wanted.numbered()  # Spelling an integer costs more than finding it.
+        return self.find(distinct._as_text).take(numbers)
+
+    def numbered(self) -> tuple["Ids", Array]:
+        """The distinct ids in the order in which they come, and each id's number among them."""
+        if len(self) > MOST_IDS:
+            raise InputError(f"there are more than {MOST_IDS:,} ids, which is the limit")
+        numbers = Lookup(self.stored).firsts
+        firsts = renumber(numbers)
+        return self if len(firsts) == len(self) else self.take(firsts), numbers
+
+    def extended(self, more: "Ids") -> tuple["Ids", Array]:
+        """These distinct ids and then the new ones among `more`; and the numbers of `more`."""
+        ids, numbers = Ids.joined([self, more]).numbered()
+        return ids, numbers[len(self) :]
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.stored)
 
     @property
-    def _is_text(self) -> bool:
-        return bool(self.arrow.type == pa.large_string())
+    def _as_text(self) -> "Ids":
+        return self if self.is_text else self._spelled
 
     @cached_property
-    def _index(self) -> Any:
-        import pandas
-
-        return pandas.Index(self.values, self.values.dtype)
-
-    @cached_property
-    def _text_index(self) -> Any:
-        return (self if self._is_text else Ids(self.arrow.cast(pa.large_string())))._index
-
-
-def _alike(*arrays: Any) -> list[Any]:
-    mixed = len({array.type for array in arrays}) > 1
-    return [array.cast(pa.large_string()) if mixed else array for array in arrays]
-
-
-def _uniform(ids: Any) -> Any:
-    return ids.cast(pa.int64() if pa.types.is_integer(ids.type) else pa.large_string())
+    def _spelled(self) -> "Ids":
+        return Ids.from_arrow(self.arrow.cast(pa.large_string()))

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from ritz.storage.chunks import TRAILER
-from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder
 from ritz.storage.sources import Array
 from ritz.storage.store import ROOT, Checksums, Store
@@ -22,20 +21,18 @@ class Strings(NamedTuple):
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
-        try:
-            encoded = [text.encode(errors="replace") for text in texts]
-        except AttributeError:
-            raise InputError("expected text, as a string or a list of strings") from None
-        starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        """Half of a surrogate pair is escaped, as the readers do."""
+        encoded = [text.encode("utf-8", "backslashreplace") for text in texts]
+        starts = offsets(np.fromiter(map(len, encoded), np.int64, len(encoded)))
         return cls(starts, np.frombuffer(b"".join(encoded), np.uint8))
 
     @classmethod
     def from_arrow(cls, array: Any) -> Self:
         if not len(array):
             return cls.of([])
-        _, offsets, content = array.buffers()
+        _, bounds, content = array.buffers()
         kind = np.int64 if pa.types.is_large_string(array.type) else np.int32
-        starts = np.frombuffer(offsets, kind)[array.offset : array.offset + len(array) + 1]
+        starts = np.frombuffer(bounds, kind)[array.offset : array.offset + len(array) + 1]
         utf8 = np.frombuffer(content or b"", np.uint8)[starts[0] : starts[-1]]
         return cls(starts.astype(np.int64) - starts[0], utf8)
 
@@ -51,6 +48,12 @@ class Strings(NamedTuple):
 
     def tolist(self) -> list[str]:
         return self.take(np.arange(len(self.starts) - 1))
+
+
+def arrow_integers(values: Array) -> Any:
+    """`pa.array` would import pandas."""
+    content = pa.py_buffer(np.ascontiguousarray(values, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, content])
 
 
 def write_plain(folder: Folder, **arrays: Array | Strings) -> Checksums:
@@ -86,6 +89,12 @@ def read_strings(store: Store, name: str) -> Strings:
     if not are_offsets(strings.starts, len(strings.utf8)):
         raise store.damaged(f"{name}_starts", "has an index out of range")
     return strings
+
+
+def offsets(counts: Array) -> Array:
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
 
 
 def are_offsets(starts: Array, total: int) -> bool:

@@ -14,7 +14,7 @@ from ritz.storage.bundles import Bundle
 from ritz.storage.chunks import bytes_of
 from ritz.storage.jit import kernel
 from ritz.storage.parts import Workshop
-from ritz.storage.plain import are_offsets
+from ritz.storage.plain import are_offsets, offsets
 from ritz.storage.sources import Array
 
 _TYPES = ("i8", "i4", "f4", "f8")
@@ -173,12 +173,6 @@ class Ratings:
                 yield rows.where(~marks)
 
         return Ratings.collect(kept(), self.shape[1], self.workshop), Rows.stacked(held)
-
-
-def offsets(counts: Array) -> Array:
-    starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
-    return starts
 
 
 def spans_of(edges: Array) -> list[tuple[int, int]]:

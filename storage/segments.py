@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
+from ritz.storage.ids import Ids
 from ritz.storage.parts import Part, Workshop
 from ritz.storage.plain import Strings, are_offsets, read_plain, read_strings, write_plain
 from ritz.storage.sources import Array
@@ -62,9 +62,9 @@ class Segment:
             raise store.damaged("starts", "or an array beside it has an index out of range")
         return found
 
-    def ids(self) -> Array | Strings:
+    def ids(self) -> Ids:
         store = self.part.store
-        return read_strings(store, "ids") if store.has("ids_starts") else read_plain(store, "ids")
+        return Ids((read_strings if store.has("ids_starts") else read_plain)(store, "ids"))
 
     def texts(self, name: str) -> Strings:
         """The documents' "labels" or "openings"; empty ones where there are none."""
@@ -78,34 +78,15 @@ class Segment:
         )
 
 
-def describing(**columns: Any) -> dict[str, Array | Strings]:
-    """Arrow arrays of ids, labels and openings, as `Segment.with_arrays` takes them."""
-    return {
-        name: column.to_numpy() if pa.types.is_integer(column.type) else Strings.from_arrow(column)
-        for name, column in columns.items()
-        if column is not None
-    }
-
-
-def write_segment(workshop: Workshop, postings: Postings, **columns: Any) -> Segment:
+def write_segment(workshop: Workshop, postings: Postings, **about: Array | Strings) -> Segment:
+    """`about` is the documents' "ids", and perhaps their "labels" and "openings"."""
     height, words, starts, rows, counts = postings
-    arrays = {"words": words, "starts": starts, "rows": rows, "counts": counts}
-    return Segment(workshop.new_part(), height, len(rows)).with_arrays(
-        **arrays, **describing(**columns)
-    )
+    segment = Segment(workshop.new_part(), height, len(rows))
+    return segment.with_arrays(words=words, starts=starts, rows=rows, counts=counts, **about)
 
 
-def arrow_ids(ids: list[Array | Strings]) -> Any:
-    """Several segments' ids as one array: integers if all are, else text."""
-    arrays = [some.to_arrow() if isinstance(some, Strings) else pa.array(some) for some in ids]
-    if any(isinstance(some, Strings) for some in ids):
-        arrays = [array.cast(pa.large_string()) for array in arrays]
-    return pa.concat_arrays(arrays)
-
-
-def text_ids(segments: list[Segment]) -> Strings:
-    """The ids as they are compared: 42 and "42" are the same."""
-    return Strings.from_arrow(arrow_ids([one.ids() for one in segments]).cast(pa.large_string()))
+def ids_of(segments: list[Segment]) -> Ids:
+    return Ids.joined(segment.ids() for segment in segments)
 
 
 def rewritten(segments: list[Segment], keep: Array, width: int, workshop: Workshop) -> Segment:
@@ -113,9 +94,9 @@ def rewritten(segments: list[Segment], keep: Array, width: int, workshop: Worksh
     import scipy.sparse
 
     counts = scipy.sparse.vstack([old.postings(width).to_scipy(width) for old in segments], "csr")
-    columns = {
-        name: pa.concat_arrays([old.texts(name).to_arrow() for old in segments]).filter(keep)
+    about = {"ids": ids_of(segments)} | {
+        name: Ids.joined(Ids(old.texts(name)) for old in segments)
         for name in ("labels", "openings")
     }
-    ids = arrow_ids([old.ids() for old in segments]).filter(keep)
-    return write_segment(workshop, Postings.from_scipy(counts[keep]), ids=ids, **columns)
+    kept = {name: column.take(np.flatnonzero(keep)).stored for name, column in about.items()}
+    return write_segment(workshop, Postings.from_scipy(counts[keep]), **kept)

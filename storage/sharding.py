@@ -1,6 +1,7 @@
 """Sorting a stream of ratings into shards, within a memory budget."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from ritz.storage.ids import Ids
 from ritz.storage.ingest import PARTITION_ENTRIES, SHARES, Resources
 from ritz.storage.jit import kernel
 from ritz.storage.parts import Workshop
+from ritz.storage.plain import offsets
 from ritz.storage.progress import progress
-from ritz.storage.ratings import Ratings, Rows, offsets, spans_of
+from ritz.storage.ratings import Ratings, Rows, spans_of
 from ritz.storage.readers.ratings.columns import Batch
 from ritz.storage.shuffle import cut, in_row_order, joined
 from ritz.storage.sources import LARGEST_SIDE, Array, Entries
@@ -42,14 +44,14 @@ def shard_ratings(
     """Number the ids after the `known` ones. `place` says where so many bytes should go."""
     ids, counts = list(known), np.zeros(len(known[0]), np.int64)
 
+    def extend(batch: Batch, side: int) -> tuple[Ids, Array]:
+        return ids[side].extended(Ids.from_arrow((batch.users, batch.items)[side]))
+
     def numbered() -> Iterator[Entries]:
         nonlocal counts
         with progress("reading", "ratings") as advance:
             for batch in batches:
-                both = map_ahead(
-                    lambda job: job[0].extended(job[1]), zip(ids, batch, strict=False), 2
-                )
-                (ids[0], users), (ids[1], items) = both
+                (ids[0], users), (ids[1], items) = map_ahead(partial(extend, batch), (0, 1), 2)
                 counts = np.pad(counts, (0, len(ids[0]) - len(counts)))
                 counts += np.bincount(users, minlength=len(counts))
                 advance(len(users), "")

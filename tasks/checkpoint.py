@@ -52,7 +52,8 @@ class Checkpoints:
 
         def gather() -> State:
             self._team.share(panels)
-            state = vars(progress) | vars(progress.krylov) | {"krylov": None}
+            state: State = vars(progress) | vars(progress.krylov)
+            del state["krylov"]
             return state | {name: list(map(_describe, state[name])) for name in _PANEL_LISTS}
 
         if self._journal.save(gather):

@@ -10,8 +10,6 @@ from scipy.spatial.distance import cdist
 from texts import assert_ranked, bm25, count_matrix, topic_texts, unit, weighted
 
 import ritz
-from ritz.storage.plain import Strings
-from ritz.tasks.text.lookup import Lookup
 from ritz.tasks.text.weights import CHOICES
 
 TEXTS = topic_texts(150)
@@ -248,13 +246,10 @@ def test_tables_and_missing_texts_fold_in_as_they_were_fitted():
         np.testing.assert_allclose(model.transform(texts), model.document_vectors, atol=1e-6)
 
 
-def test_a_lookup_agrees_with_a_dict():
-    words = [
-        "",
-        "é",
-        *(f"w{number}" for number in np.random.default_rng(0).integers(999, size=2000)),
-    ]
-    firsts = {word: at for at, word in reversed(list(enumerate(words)))}
-    lookup, asked = Lookup(Strings.of(words)), ["", "w", *(f"w{n}" for n in range(2000))]
-    assert lookup.firsts.tolist() == [firsts[word] for word in words]
-    assert lookup.find(Strings.of(asked)).tolist() == [firsts.get(word, -1) for word in asked]
+def test_a_query_of_stop_words_says_why_nothing_matches():
+    model = ritz.LSA().fit(["red fish", "blue fish"])
+    with pytest.warns(ritz.UnknownWordsWarning, match="stop words.*'the', 'of'") as caught:
+        assert model.search("the of").empty
+    assert caught[0].filename == __file__
+    with pytest.raises(ritz.InputError, match="weighted must be"):
+        model.search("fish", weighted=None)

@@ -22,25 +22,25 @@ _CONCEPTS = 20
 def make_catalog(source: Any, encoding: str | None) -> Bundle:
     """Of an item's rows, the last counts."""
     listed = read_catalog(source, encoding)
-    ids, numbers = Ids().extended(listed.ids)
+    ids, numbers = Ids.from_arrow(listed.ids).numbered()
     last = np.zeros(len(ids), np.intp)
     np.maximum.at(last, numbers, np.arange(len(numbers)))
     titles, genres = listed.titles.take(last), listed.genres.take(last)
     texts = {"titles": Strings.from_arrow(titles), "genres": Strings.from_arrow(genres)}
-    return Bundle.of(None, ids=ids.to_stored(), traits=_concepts(genres), **texts)
+    return Bundle.of(None, ids=ids.stored, traits=_concepts(genres), **texts)
 
 
-def traits_of(catalog: Bundle | None, items: Any, required: bool = False) -> Array:
+def traits_of(catalog: Bundle | None, items: Ids, required: bool = False) -> Array:
     """Zeros for an item that is not listed."""
     if catalog is None:
         return np.zeros((len(items), 0), np.float32)
-    rows = Ids.from_stored(catalog["ids"]).find(items)
+    rows = Ids(catalog["ids"]).find(items)
+    example = items.at(np.array([rows.argmin()])).item() if required else None
     if required and rows.max() < 0:
         raise InputError(
-            f"`items` lists none of the rated items, such as {items[0].as_py()!r}; check its ids"
+            f"`items` lists none of the rated items, such as {example!r}; check its ids"
         )
     if required and (rows < 0).mean() > 0.1:
-        example = items[int(rows.argmin())].as_py()
         logger.warning(
             "`items` lacks %d of the rated items, such as %r.", (rows < 0).sum(), example
         )
@@ -54,7 +54,7 @@ def _concepts(genres: Any) -> Array:
     named = pc.not_equal(lists.flatten(), "")
     if not pc.any(named).as_py():
         return np.zeros((len(genres), 0), np.float32)
-    names, columns = Ids().extended(lists.flatten().filter(named))
+    names, columns = Ids.from_arrow(lists.flatten().filter(named)).numbered()
     rows = pc.list_parent_indices(lists).filter(named).to_numpy()
     ones = np.ones(len(rows), np.float32)
     matrix = scipy.sparse.csr_array((ones, (rows, columns)), (len(genres), len(names)))

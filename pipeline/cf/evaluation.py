@@ -41,8 +41,8 @@ class Pairs(NamedTuple):
     @classmethod
     def read(cls, source: Any, reading: Reading, users: Ids, items: Ids) -> "Pairs":
         batches = [
-            (users.find(batch.users), items.find(batch.items), batch.values, batch.times)
-            for batch in batches_of(source, reading)
+            (users.find(Ids.from_arrow(raters)), items.find(Ids.from_arrow(rated)), *rest)
+            for raters, rated, *rest in batches_of(source, reading)
         ]
         if not batches:
             raise InputError("there are no ratings to measure on")

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from ritz.pipeline.cf.settings import Settings
 from ritz.storage.bundles import Bundle, place_bundles
@@ -105,14 +104,12 @@ class Fitted:
 
     @cached_property
     def users(self) -> Ids:
-        users = Ids.from_stored(self.bundles["users"]["ids"])
-        if self.recent is None:
-            return users
-        return users.followed_by(Ids.from_stored(self.bundles["changes"]["new_users"]))
+        new = Ids(self.bundles["changes"]["new_users"] if self.recent else None)
+        return Ids.joined([Ids(self.bundles["users"]["ids"]), new])
 
     @cached_property
     def items(self) -> Ids:
-        return Ids.from_stored(self.bundles["items"]["ids"])
+        return Ids(self.bundles["items"]["ids"])
 
     @cached_property
     def recent_users(self) -> Array:
@@ -165,12 +162,15 @@ class Fitted:
         counts = self.item_counts if side else self.user_counts
         return np.where(counts[numbers] > 0, numbers, -1)
 
-    def catalog_column(self, name: str) -> Any:
-        """The items' "titles" or "genres" in Arrow, with nulls for the unlisted; or None."""
+    def catalog_texts(self, name: str) -> Array | None:
+        """The items' "titles" or "genres", with None for the unlisted; or None."""
         if "catalog" not in self.bundles:
             return None
-        rows = self._catalog_rows
-        return self.bundles["catalog"][name].to_arrow().take(pa.array(rows, mask=rows < 0))
+        if name not in self._texts:
+            catalog = self.bundles["catalog"]
+            rows = Ids(catalog["ids"]).find(self.items)
+            self._texts[name] = np.append(Ids(catalog[name]).values, np.array([None]))[rows]
+        return self._texts[name]
 
     def by_group(self, users: Array) -> Iterator[tuple[Group | None, Array, Array]]:
         """Each group among `users`, its places there, and its own rows. None has the unknown."""
@@ -228,8 +228,8 @@ class Fitted:
         return [*self.groups, self.recent] if self.recent else self.groups
 
     @cached_property
-    def _catalog_rows(self) -> Array:
-        return Ids.from_stored(self.bundles["catalog"]["ids"]).find(self.items.arrow)
+    def _texts(self) -> dict[str, Array]:
+        return {}
 
     @staticmethod
     def _checked(bundle: Bundle, name: str, *shape: int) -> Array:

@@ -147,7 +147,7 @@ class Fit:
 
     def _problem(self, team: Team, picks: Picks | None, by_item: Callable[[], Ratings]) -> Problem:
         settings, ratings = self.settings, self.data.ratings
-        traits = traits_of(self.catalog, self.data.items.arrow, required=True)
+        traits = traits_of(self.catalog, self.data.items, required=True)
         features = None
         if picks and settings.method == "gibbs":
             item_features = picks.item_features(slice(None), ratings.column_counts, traits)
@@ -179,8 +179,8 @@ class Fit:
                 f"{warm.settings.implicit} and profile={warm.settings.profile}; use the same"
             )
         items = layout.blank(ITEMS, len(self.data.items))
-        items[:] = warm.item_vectors[warm.items.find(self.data.items.arrow)]
-        users = warm.user_vectors(warm.users.find(self.data.users.arrow))
+        items[:] = warm.item_vectors[warm.items.find(self.data.items)]
+        users = warm.user_vectors(warm.users.find(self.data.users))
         return [users, items], (warm.prior(USERS), warm.prior(ITEMS))
 
     def _trainer(self, problem: Problem) -> Trainer:
@@ -194,7 +194,7 @@ class Fit:
 
     def _identity(self, trainer: Trainer) -> str:
         """Stands for the data, the settings and the starting point."""
-        given = trainer.state["items"], traits_of(self.catalog, self.data.items.arrow)
+        given = trainer.state["items"], traits_of(self.catalog, self.data.items)
         facts = self.data.ratings.digest, self.settings, [crc32c(bytes_of(x)) for x in given]
         return digest(facts)
 
@@ -228,8 +228,8 @@ class Fit:
             }
         own = {"vectors": items, "counts": counts[ITEMS]} | (picks._asdict() if picks else {})
         bundles = {
-            "users": Bundle.of(ids=self.data.users.to_stored(), counts=counts[USERS]),
-            "items": Bundle.of(ids=self.data.items.to_stored(), **own),
+            "users": Bundle.of(ids=self.data.users.stored, counts=counts[USERS]),
+            "items": Bundle.of(ids=self.data.items.stored, **own),
             "priors": Bundle.of(None, **arrays),
         } | ({"catalog": self.catalog} if self.catalog else {})
         groups = [Group(s, Bundle.of(vectors=users[s.start : s.stop])) for s in ratings.shards]

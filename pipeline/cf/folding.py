@@ -9,7 +9,8 @@ from ritz.pipeline.cf.fitted import Fitted, Group
 from ritz.pipeline.cf.loading import report_repeats
 from ritz.storage.bundles import Bundle
 from ritz.storage.ids import Ids
-from ritz.storage.ratings import Rows, Shard, offsets
+from ritz.storage.plain import offsets
+from ritz.storage.ratings import Rows, Shard
 from ritz.storage.sharding import Numbered
 from ritz.storage.sources import Array
 from ritz.tasks.cf.picks import Picks
@@ -42,7 +43,7 @@ def fold_in(fitted: Fitted, new: Numbered) -> Fitted:
         )
         vectors = np.vstack([fitted.vectors_in(fitted.recent)[earlier], vectors])[order]
         users = users[order]
-    new_users = Ids(new.users.arrow[fitted.groups[-1].ratings.stop :]).to_stored()
+    new_users = new.users.take(np.arange(fitted.groups[-1].ratings.stop, len(new.users))).stored
     changes = Bundle.of(users=users, new_users=new_users, counts=counts)
     recent = Group(Shard.of(0, histories, width, None), Bundle.of(vectors=vectors))
     fitted.cache.clear()
@@ -85,13 +86,13 @@ def _solved(fitted: Fitted, histories: Rows, fresh: Array, ids: Ids) -> tuple[Ar
     raters, item_features = _transposed(histories.where(is_fresh), fresh), None
     if picks:
         picks = _with_items(picks, fresh, len(ids), raters, familiar)
-        traits = traits_of(fitted.bundles.get("catalog"), ids.arrow.take(fresh))
+        traits = traits_of(fitted.bundles.get("catalog"), ids.take(fresh))
         item_features = picks.item_features(fresh, raters.counts, traits)
     prior = fitted.prior(ITEMS)
     items[fresh] = solve(raters, ITEMS, users, layout, prior, item_features)
     users = solve(histories, USERS, items, layout, fitted.prior(USERS), features)
     own = {"vectors": items} | (picks._asdict() if picks else {})
-    return users, Bundle.of(None, ids=ids.to_stored(), **own)
+    return users, Bundle.of(None, ids=ids.stored, **own)
 
 
 def _transposed(rows: Rows, columns: Array) -> Rows:

@@ -45,7 +45,7 @@ def load(
     # A matrix's rows and columns keep their numbers, unless nearly all of them are empty.
     is_matrix = hasattr(type(source), "nnz") and not hasattr(source, "row_labels")
     shape = source.shape if is_matrix and sum(source.shape) < 10 * source.nnz + 1000 else (0, 0)
-    users, items = known or (Ids(pa.array(np.arange(side))) for side in shape)
+    users, items = known or (Ids(np.arange(side)) for side in shape)
     with Scratch(session.root) as scratch:
         resources = Resources(session.capacity, session.threads, scratch)
         data = shard_ratings(

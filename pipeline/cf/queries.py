@@ -1,18 +1,18 @@
 """What a fitted recommender answers, in the user's own ids."""
 
-import warnings
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from ritz.pipeline.arguments import check_choice, check_count
+from ritz.pipeline.arguments import check_choice, check_count, warn_caller
 from ritz.pipeline.cf.evaluation import Pairs, evaluate
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.scoring import Scorer
-from ritz.pipeline.cf.sources import as_id_array
+from ritz.pipeline.ids import given_ids
+from ritz.pipeline.tables import Columns, tabular
 from ritz.storage.errors import InputError, UnknownIdsWarning, listed
+from ritz.storage.ids import Ids
 from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.readers.tables.columns import counting_from
 from ritz.storage.readers.tables.frames import cells_of
@@ -40,11 +40,11 @@ class Queryable(ABC):
     @property
     def users(self) -> Array:
         """The ids, in the order of the other arrays. Ids from a text file are text."""
-        return self._fitted.users.values
+        return self._fitted.users.values.copy()
 
     @property
     def items(self) -> Array:
-        return self._fitted.items.values
+        return self._fitted.items.values.copy()
 
     @property
     def user_counts(self) -> Array:
@@ -108,6 +108,7 @@ class Queryable(ABC):
             raise InputError(f"there are {found}; give as many of each") from None
         return self._scorer.predict(*columns)
 
+    @tabular
     def recommend(
         self,
         users: Any = None,
@@ -117,7 +118,7 @@ class Queryable(ABC):
         include: Any = None,
         exclude: Any = None,
         rated: bool = False,
-    ) -> Any:
+    ) -> Columns:
         """A DataFrame of user, item and score: each user's best `n`, or everyone's.
 
         by: "rating" ranks by the predicted rating, which is then the score. "relevance" also
@@ -130,7 +131,7 @@ class Queryable(ABC):
         fitted = self._fitted
         if users is None:
             numbers = np.flatnonzero(fitted.user_counts)
-            ids = fitted.users.arrow.take(numbers)
+            ids = fitted.users.take(numbers)
         else:
             ids, numbers = self._numbers(USERS, users)
         ranking = self._scorer.rank(numbers, n, by, self._allowed(include, exclude), rated)
@@ -139,14 +140,15 @@ class Queryable(ABC):
             columns["score"] = self._scorer.predict(
                 numbers[rows], ranking.candidates[ranking.candidates >= 0]
             )
-        return _frame({"user": ids.to_numpy(zero_copy_only=False)[rows]} | columns)
+        return {"user": ids.at(rows)} | columns
 
+    @tabular
     def similar_items(
         self, item: Any, n: int = 10, *, include: Any = None, exclude: Any = None
-    ) -> Any:
+    ) -> Columns:
         """A DataFrame of item and score: a cosine that is discounted for items with few ratings."""
         check_count("n", n)
-        fitted, ids = self._fitted, as_id_array(item, "item")
+        fitted, ids = self._fitted, given_ids(item, "item")
         numbers = fitted.known(ITEMS, fitted.items.find(ids))
         if len(numbers) != 1 or numbers[0] < 0:
             raise InputError(f"{item!r} is not an item of this model")
@@ -157,14 +159,15 @@ class Queryable(ABC):
         vectors *= (fitted.item_counts / (fitted.item_counts + _SURE_COUNT)).astype(SINGLE)[:, None]
         allowed[numbers] = False
         offsets = np.where(allowed, 0, -np.inf).astype(SINGLE)
-        return _frame(self._found(self._scorer.top(query, vectors, offsets, n, None))[1])
+        return self._found(self._scorer.top(query, vectors, offsets, n, None))[1]
 
-    def ratings_of(self, users: Any) -> Any:
+    @tabular
+    def ratings_of(self, users: Any) -> Columns:
         """A DataFrame of user, item and rating: what the model holds for these users."""
         ids, numbers = self._numbers(USERS, users, "left out")
         rows = self._fitted.histories(numbers)
-        owners = ids.to_numpy(zero_copy_only=False)[rows.owners]
-        return _frame({"user": owners, "item": self.items[rows.columns], "rating": rows.values})
+        items = self._fitted.items.at(rows.columns)
+        return {"user": ids.at(rows.owners), "item": items, "rating": rows.values}
 
     def evaluate(
         self, test: Any, n: int = 10, *, threshold: float | None = None, **reading: Any
@@ -181,18 +184,18 @@ class Queryable(ABC):
             self._scorer, Pairs.read(test, options, fitted.users, fitted.items), n, threshold
         )
 
-    def _numbers(self, side: int, given: Any, outcome: str = "") -> tuple[Any, Array]:
+    def _numbers(self, side: int, given: Any, outcome: str = "") -> tuple[Ids, Array]:
         fitted, noun = self._fitted, _NOUNS[side]
-        ids = as_id_array(given, noun)
+        ids = given_ids(given, noun)
         numbers = fitted.known(side, (fitted.items if side else fitted.users).find(ids))
         if (numbers < 0).any():
-            unknown = ids.filter(pa.array(numbers < 0)).unique()
+            unknown = ids.take(np.flatnonzero(numbers < 0)).numbered()[0]
             message = (
                 f"{len(unknown):,} unknown {noun}{'s' * (len(unknown) > 1)} "
-                f"({listed(list(map(str, unknown[:9].to_pylist())))}): "
+                f"({listed(list(map(str, unknown.values[:9])))}): "
                 + (outcome or f"the answers are those for a new {noun} with no ratings")
             )
-            warnings.warn(message, UnknownIdsWarning, stacklevel=3 + bool(outcome))
+            warn_caller(UnknownIdsWarning(message))
         return ids, numbers
 
     def _allowed(self, include: Any, exclude: Any) -> Array:
@@ -207,9 +210,12 @@ class Queryable(ABC):
         """Each hit's query, and the hits as columns."""
         filled = ranking.candidates >= 0
         items = ranking.candidates[filled]
-        columns = {"item": self.items[items], "score": ranking.scores[filled].astype(float)}
-        if (titles := self._fitted.catalog_column("titles")) is not None:
-            columns["title"] = titles.take(items).to_numpy(zero_copy_only=False)
+        columns = {
+            "item": self._fitted.items.at(items),
+            "score": ranking.scores[filled].astype(float),
+        }
+        if (titles := self._fitted.catalog_texts("titles")) is not None:
+            columns["title"] = titles[items]
         return filled.nonzero()[0], columns
 
     def _columns(self, side: int, columns: slice, power: float) -> Array:
@@ -228,11 +234,5 @@ class Queryable(ABC):
         return biases
 
     def _texts(self, name: str) -> list[str | None] | None:
-        column = self._fitted.catalog_column(name)
-        return None if column is None else list(column.to_pylist())
-
-
-def _frame(columns: dict[str, Any]) -> Any:
-    import pandas
-
-    return pandas.DataFrame(columns, copy=False)
+        column = self._fitted.catalog_texts(name)
+        return None if column is None else list(column)

@@ -8,6 +8,7 @@ from typing import Any
 import ritz
 from ritz.pipeline.cli.options import add_command, add_output, add_resources, taken
 from ritz.pipeline.cli.output import frame_rows
+from ritz.pipeline.tables import Columns, frame_of, rows_of, unframed
 from ritz.storage.errors import InputError
 
 _RATINGS = "user, item, rating and time as CSV, TSV, Parquet, or MovieLens or Netflix files"
@@ -119,16 +120,15 @@ def _recommend(source: str, **options: Any) -> Outcome:
     model, saving = _opened(source, options), taken(options, "out", "overwrite")
     users = options.pop("users", None) or model.users[model.user_counts > 0]
     batches = (users[first : first + _USERS] for first in range(0, len(users), _USERS))
-    return _delivered((model.recommend(batch, **options) for batch in batches), **saving)
+    return _delivered((unframed(model.recommend)(batch, **options) for batch in batches), **saving)
 
 
 def _similar(source: str, **options: Any) -> Outcome:
-    return _delivered([_opened(source, options).similar_items(**options)])
+    return _delivered([unframed(_opened(source, options).similar_items)(**options)])
 
 
 def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
-    import pandas
-
+    from ritz.storage.ids import Ids
     from ritz.storage.readers.ratings import read_ratings
     from ritz.storage.readers.ratings.columns import Reading
 
@@ -137,13 +137,13 @@ def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
 
     reading = Reading.of(options | {"rating": False}, rated=False)
 
-    def frames() -> Iterator[Any]:
+    def tables() -> Iterator[Columns]:
         for users, items, _, times in read_ratings(given, reading):
             ratings = model.predict(users, items, times)
-            columns = {"user": users.to_pandas(), "item": items.to_pandas(), "rating": ratings}
-            yield pandas.DataFrame(columns)
+            users, items = (Ids.from_arrow(ids).values for ids in (users, items))
+            yield {"user": users, "item": items, "rating": ratings}
 
-    return _delivered(frames(), **saving)
+    return _delivered(tables(), **saving)
 
 
 def _evaluate(source: str, **options: Any) -> Outcome:
@@ -165,9 +165,11 @@ def _opened(source: str, options: dict[str, Any]) -> Any:
     return ritz.Recommender.open(open_store(source), **taken(options, "memory", "scratch"))
 
 
-def _delivered(frames: Iterable[Any], out: str | None = None, overwrite: bool = False) -> Outcome:
+def _delivered(
+    tables: Iterable[Columns], out: str | None = None, overwrite: bool = False
+) -> Outcome:
     if out is None:
-        return [row for frame in frames for row in frame.to_dict("records")]
+        return [row for table in tables for row in rows_of(table)]
     from ritz.storage.folders import replacing
     from ritz.storage.spreadsheets import write_frames
 
@@ -176,5 +178,5 @@ def _delivered(frames: Iterable[Any], out: str | None = None, overwrite: bool = 
     if os.path.lexists(out) and not overwrite:
         raise FileExistsError(f"{out} exists; pass --overwrite to replace it")
     with replacing(os.path.realpath(out)) as file:
-        write_frames(file, frames)
+        write_frames(file, map(frame_of, tables))
     return {"path": os.path.abspath(out)}

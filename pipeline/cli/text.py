@@ -14,6 +14,7 @@ from ritz.pipeline.cli.options import (
     taken,
 )
 from ritz.pipeline.cli.output import frame_rows
+from ritz.pipeline.tables import rows_of, unframed
 from ritz.storage.errors import InputError
 
 _DOCUMENTS = "a folder or archive of texts; JSON Lines, CSV, TSV or Parquet; or a document a line"
@@ -118,22 +119,22 @@ def _fit(source: str, **options: Any) -> dict[str, Any]:
 
 
 def _search(source: str, query: list[str], **options: Any) -> Rows:
-    model = _opened(source, options)
-    return _rows(model.hits(query[0] if len(query) == 1 else query, openings=True, **options))
+    search = unframed(_opened(source, options).search)
+    return rows_of(search(query[0] if len(query) == 1 else query, openings=True, **options))
 
 
 def _expand(source: str, **options: Any) -> Rows:
-    return _rows(_opened(source, options).related_terms(**options))
+    return rows_of(unframed(_opened(source, options).expand)(**options))
 
 
 def _similar(source: str, **options: Any) -> Rows:
-    return frame_rows(_opened(source, options).similar_documents(**options))
+    return rows_of(unframed(_opened(source, options).similar_documents)(**options))
 
 
 def _concepts(source: str, **options: Any) -> Rows:
     model = _opened(source, options)
     terms = model.concepts(**options).groupby("concept")["term"].agg(" ".join)
-    return _rows({"concept": terms.index, "s": model.s[: len(terms)], "terms": terms})
+    return rows_of({"concept": terms.index, "s": model.s[: len(terms)], "terms": terms})
 
 
 def _add(source: str, **options: Any) -> dict[str, Any]:
@@ -186,8 +187,3 @@ def _opened(source: str, options: dict[str, Any], out: str | None = None) -> Any
     options.pop("seed", None)
     beside: dict[str, Any] = {"scratch": folder_at(out).resolved().parent.url} if out else {}
     return ritz.LSA.open(store, **beside | resources)
-
-
-def _rows(columns: dict[str, Any]) -> Rows:
-    lists = [one if isinstance(one, list) else one.tolist() for one in columns.values()]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

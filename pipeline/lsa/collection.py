@@ -1,22 +1,23 @@
 """A fitted model's data, which never changes, and its store. See docs/format.md."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from ritz.pipeline.ids import given_ids
 from ritz.pipeline.lsa.settings import Settings
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder
+from ritz.storage.ids import Ids
 from ritz.storage.parts import Part, Workshop, parts_of, place_parts
 from ritz.storage.plain import Strings, read_plain, read_strings
-from ritz.storage.segments import Segment, arrow_ids, text_ids
+from ritz.storage.segments import Segment, ids_of
 from ritz.storage.sources import Array
 from ritz.storage.store import Checksums, Store
 from ritz.tasks.cache import Cache
-from ritz.tasks.text.lookup import Lookup
 from ritz.tasks.text.terms import Terms, read_vectors
 
 
@@ -91,9 +92,9 @@ class Collection:
         return read_plain(self.factors.store, "s")
 
     @cached_property
-    def words(self) -> Strings:
+    def words(self) -> Ids:
         """Every word that was counted, the terms among them."""
-        return read_strings(self.factors.store, "words")
+        return Ids(read_strings(self.factors.store, "words"))
 
     @cached_property
     def having(self) -> Array:
@@ -102,31 +103,24 @@ class Collection:
 
     def word_numbers(self, words: list[str]) -> Array:
         """-1 for a word that was never counted."""
-        return self._word_lookup.find(Strings.of(words))
+        return self.words.find(Ids(Strings.of(words)))
 
     @cached_property
     def term_words(self) -> Array:
         return np.flatnonzero(self.terms.columns >= 0)
 
     @cached_property
-    def ids(self) -> Array | Strings:
-        ids = [segment.ids() for segment in self.segments]
-        if any(isinstance(some, Strings) for some in ids):
-            return Strings.from_arrow(arrow_ids(ids))
-        return np.concatenate(ids)
-
-    def ids_at(self, positions: Array) -> Any:
-        return self.ids.take(positions)
+    def ids(self) -> Ids:
+        return ids_of(self.segments)
 
     def positions_of(self, ids: Any, missing_ok: bool = False) -> Array:
-        """Where these documents are. 42 and "42" are the same id; "042" is another."""
-        wanted = _spelled(ids)
-        found = self._id_lookup.find(Strings.of(wanted))
+        """Where these documents are."""
+        wanted = given_ids(ids, "id")
+        found = self.ids.find(wanted)
         if not missing_ok and (found < 0).any():
-            unknown = [one for one, position in zip(wanted, found, strict=True) if position < 0]
             raise InputError(
-                f"no document has the id {named(unknown)}; the model's ids are like "
-                f"{named(list(map(str, self.ids_at(np.arange(min(3, self.starts[-1]))))))}"
+                f"no document has the id {named(wanted.values[found < 0])}; the model's ids are "
+                f"like {named(self.ids.at(np.arange(min(3, len(self.ids)))))}"
             )
         return found[found >= 0]
 
@@ -151,14 +145,6 @@ class Collection:
     def by_segment(self, positions: Array) -> list[tuple[int, Array, Array]]:
         return by_block(self.starts, positions)
 
-    @cached_property
-    def _word_lookup(self) -> Lookup:
-        return Lookup(self.words)
-
-    @cached_property
-    def _id_lookup(self) -> Lookup:
-        return Lookup(self.ids if isinstance(self.ids, Strings) else text_ids(self.segments))
-
 
 def _unpacked(
     settings: Settings,
@@ -176,26 +162,6 @@ def _unpacked(
     return Collection(settings, facts, segments, parts[0], cache)
 
 
-def _spelled(ids: Any) -> list[str]:
-    """One id or several, in the spelling that a fit gives them."""
-    if getattr(ids, "ndim", 1) > 1:
-        raise InputError("expected ids, not a table; give its column of ids")
-    ids = ids.tolist() if hasattr(ids, "tolist") else ids
-    listed = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
-    kinds = set(map(type, listed))
-    if kinds == {bool}:
-        raise InputError("expected ids, not a mask; give the ids that it picks")
-    return list(map(str, listed)) if kinds <= {str, int} else as_texts(listed, "id")
-
-
-def as_texts(values: list[Any], noun: str) -> list[str]:
-    """Bytes, numbers and missing values as a fit reads them."""
-    from ritz.storage.readers.tables.cells import as_strings
-    from ritz.storage.readers.tables.columns import counting_from
-
-    return list(as_strings(values, counting_from(0, noun)).to_pylist())
-
-
 def by_block(starts: Array, positions: Array) -> list[tuple[int, Array, Array]]:
     """Each block that has some of `positions`: its number, which they are, and their rows in it."""
     blocks = starts.searchsorted(positions, "right") - 1
@@ -203,6 +169,6 @@ def by_block(starts: Array, positions: Array) -> list[tuple[int, Array, Array]]:
     return [(block, chosen, positions[chosen] - starts[block]) for block, chosen in groups]
 
 
-def named(names: list[str]) -> str:
+def named(names: Sequence[Any] | Array) -> str:
     more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-    return ", ".join(map(repr, names[:10])) + more
+    return ", ".join(repr(str(name)) for name in names[:10]) + more

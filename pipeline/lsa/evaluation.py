@@ -9,7 +9,8 @@ import numpy as np
 from ritz.pipeline.arguments import check_count
 from ritz.pipeline.lsa.geometry import MEASURES
 from ritz.pipeline.lsa.measures import TermClassifiers, judged_queries, ranking_quality
-from ritz.pipeline.lsa.queries import Queryable, frame_of, listed_texts
+from ritz.pipeline.lsa.queries import Queryable, listed_texts
+from ritz.pipeline.tables import frame_of, unframed
 from ritz.storage.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Evaluable(Queryable):
                     list(judged.values()), max(depth, n), name, comparison, None
                 )
                 hits = (
-                    list(map(str, self._collection.ids_at(row[row >= 0])))
+                    list(map(str, self._collection.ids.at(row[row >= 0])))
                     for row in ranking.candidates
                 )
                 quality = ranking_quality(dict(zip(judged, hits, strict=True)), grades, n)
@@ -79,8 +80,8 @@ class Evaluable(Queryable):
         for concepts, name, weighted in product(
             self._each_k(k), listed_texts(measure), (True, False)
         ):
-            terms = self.related_terms(seeds, n, name, weighted, concepts, False)["term"]
-            words = self._collection.word_numbers(terms)
+            listed = unframed(self.expand)(seeds, n, measure=name, weighted=weighted, k=concepts)
+            words = self._collection.word_numbers(listed["term"])
             rows.append(
                 {"k": concepts, "measure": name, "weighted": weighted}
                 | classifiers.quality(words, alpha)

@@ -15,6 +15,7 @@ from ritz.pipeline.lsa.settings import Settings
 from ritz.pipeline.session import Session
 from ritz.pipeline.svd import svd
 from ritz.storage.errors import InputError
+from ritz.storage.ids import Ids
 from ritz.storage.labels import as_labels
 from ritz.storage.matrix import Matrix
 from ritz.storage.parts import Part, Workshop
@@ -23,8 +24,8 @@ from ritz.storage.segments import (
     SEGMENT_DOCUMENTS,
     Postings,
     Segment,
+    ids_of,
     rewritten,
-    text_ids,
     write_segment,
 )
 from ritz.storage.sources import Array
@@ -34,7 +35,6 @@ from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, return_freed_memor
 from ritz.tasks.panels import tiles
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.counting import count_texts, word_totals
-from ritz.tasks.text.lookup import Lookup
 from ritz.tasks.text.terms import BLOCK_TERMS, Terms, weighted_matrix, write_document_vectors
 
 logger = logging.getLogger("ritz")
@@ -48,19 +48,20 @@ class Counts:
     """Documents as counts of words: all that a fit needs."""
 
     segments: list[Segment]
-    words: Any
+    words: Ids
     next_id: int
     earlier: Collection | None = None
     """The model that these counts began as."""
 
     @classmethod
     def none(cls) -> "Counts":
-        return cls([], Strings.of([]).to_arrow(), 0)
+        return cls([], Ids(), 0)
 
     @classmethod
     def of(cls, collection: Collection) -> "Counts":
-        words, next_id = collection.words.to_arrow(), collection.facts.next_id
-        return cls(list(collection.segments), words, next_id, collection)
+        return cls(
+            list(collection.segments), collection.words, collection.facts.next_id, collection
+        )
 
     def add_texts(
         self, session: Session, source: Any, analyzer: Analyzer, reading: dict[str, Any]
@@ -85,18 +86,14 @@ class Counts:
                 f"the vocabulary has {len(words):,} words and the matrix {matrix.shape[1]:,} "
                 "columns; rows must be documents, and columns words"
             )
-        self.words = Strings.of(words).to_arrow()
-        _distinct(Strings.from_arrow(self.words), "the vocabulary repeats", "merge those columns")
+        self.words = Ids(Strings.of(words))
+        _check_distinct(self.words, "the vocabulary repeats", "merge those columns")
         for block in matrix.row_blocks():
             if block.data.min(initial=0) < 0:
                 raise InputError("the matrix has negative values; LSA takes counts, `svd` anything")
             for start, stop in tiles(0, block.shape[0], SEGMENT_DOCUMENTS):
                 ids = np.arange(self.next_id, self.next_id + stop - start)
-                new.append(
-                    write_segment(
-                        workshop, Postings.from_scipy(block[start:stop]), ids=pa.array(ids)
-                    )
-                )
+                new.append(write_segment(workshop, Postings.from_scipy(block[start:stop]), ids=ids))
                 self.next_id += stop - start
         self._append(session, new)
 
@@ -117,7 +114,7 @@ class Counts:
             if ids is None:
                 if self.next_id + len(texts) >= 2**63:
                     raise InputError("there are no numbers left above the model's ids; give ids")
-                ids = pa.array(np.arange(self.next_id, self.next_id + len(texts)))
+                ids = Ids(np.arange(self.next_id, self.next_id + len(texts))).arrow
             # Text ids such as "17" count too, since they name the same documents as integers.
             numbers = (
                 ids
@@ -132,11 +129,12 @@ class Counts:
     def _append(self, session: Session, new: list[Segment]) -> None:
         if not new:
             return
-        ids = _distinct(text_ids(new), "more than one document has the id", "give each its own")
+        ids = ids_of(new)
+        _check_distinct(ids, "more than one document has the id", "give each its own")
         if not self.segments:
             self.segments = new
             return
-        replaced = np.concatenate([ids.find(text_ids([old])) >= 0 for old in self.segments])
+        replaced = np.concatenate([ids.find(old.ids()) >= 0 for old in self.segments])
         self.remove(session, np.flatnonzero(replaced))
         self.segments += new
         last = self.segments[-2:]
@@ -240,7 +238,7 @@ def _memory_left(session: Session, counts: Counts, held: int) -> int | None:
         return None
     _release_memory()
     arrow_and_pandas = 80 * 10**6
-    held += counts.words.nbytes + 16 * len(counts.words) + arrow_and_pandas
+    held += counts.words.arrow.nbytes + 16 * len(counts.words) + arrow_and_pandas
     return max(session.asked - int(held), SMALLEST_BUDGET)
 
 
@@ -250,14 +248,14 @@ def _release_memory() -> None:
 
 
 def _write_terms(
-    part: Part, words: Any, totals: Array, documents: int, settings: Settings
+    part: Part, words: Ids, totals: Array, documents: int, settings: Settings
 ) -> Terms:
     chosen = settings.choose_terms(totals, documents)
     columns, weights = np.full(len(totals), -1, np.int32), np.zeros(len(totals), np.float32)
     columns[chosen] = np.arange(len(chosen))
     weights[chosen] = settings.weighting.of_words(totals[chosen], documents)
     arrays = {"columns": columns, "weights": weights, "having": totals[:, 0].astype(np.uint32)}
-    written = write_plain(part.store.folder, words=Strings.from_arrow(words), **arrays)
+    written = write_plain(part.store.folder, words=words.stored, **arrays)
     return Terms(part.with_files(written), settings.weighting, len(chosen))
 
 
@@ -274,8 +272,8 @@ def _write_factors(terms: Terms, result: Any) -> Part:
     return terms.part.with_files(written)
 
 
-def _distinct(values: Strings, fault: str, remedy: str) -> Lookup:
-    lookup = Lookup(values)
-    if len(repeated := np.unique(lookup.firsts[~lookup.is_first()])):
-        raise InputError(f"{fault} {named(values.take(repeated))}; {remedy}")
-    return lookup
+def _check_distinct(ids: Ids, fault: str, remedy: str) -> None:
+    distinct, numbers = ids.numbered()
+    if len(distinct) < len(ids):
+        repeated = distinct.at(np.flatnonzero(np.bincount(numbers) > 1))
+        raise InputError(f"{fault} {named(repeated)}; {remedy}")

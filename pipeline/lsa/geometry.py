@@ -4,6 +4,7 @@ With X ≈ UΣVᵀ, two documents are compared as rows of UΣ and two terms as r
 document are compared as rows of VΣ^½ and UΣ^½. Unweighted measures use U and V themselves.
 """
 
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,6 +63,8 @@ class Comparison:
     def __post_init__(self) -> None:
         check_choice("measure", self.measure, MEASURES)
         check_concepts(self.collection, self.k)
+        if not isinstance(self.weighted, numbers.Real | np.bool_):
+            raise InputError(f"weighted must be True or False, not {self.weighted!r}")
 
     def place(self, vectors: Array) -> Array:
         """Coordinates for source vectors; of length 1 or 0 for cosines."""

@@ -247,7 +247,7 @@ class LSA(Evaluable):
 
     def _analyzer(self, collection: Collection | None) -> Analyzer:
         if collection and collection.facts.tokenizer == "vocabulary":
-            return Analyzer(tokenizer=_VocabularyTokenizer(collection.words.tolist()))
+            return Analyzer(tokenizer=_VocabularyTokenizer(collection.words.values.tolist()))
         return Analyzer(frozenset(self.settings.stop_words), self.settings.stem, self.tokenizer)
 
     def _changing(self, settings: Settings) -> Any:

@@ -1,24 +1,19 @@
 """What can be asked of a fitted `ritz.LSA`."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ritz.pipeline.arguments import check_count
-from ritz.pipeline.lsa.collection import Collection, as_texts, named
-from ritz.pipeline.lsa.geometry import Comparison, Side, document_side, term_side
+from ritz.pipeline.arguments import check_count, warn_caller
+from ritz.pipeline.lsa.collection import Collection, named
+from ritz.pipeline.lsa.geometry import Comparison, Side, check_concepts, document_side, term_side
 from ritz.pipeline.lsa.retrieval import Retriever
+from ritz.pipeline.tables import Columns, tabular
 from ritz.storage.errors import InputError, UnknownWordsWarning
-from ritz.storage.segments import SEGMENT_DOCUMENTS
 from ritz.storage.sources import Array
-from ritz.tasks.panels import tiles
 from ritz.tasks.ranking import Ranking
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 _PAIRS = {
     "terms": (term_side, term_side),
@@ -55,12 +50,12 @@ class Queryable(ABC):
     @property
     def terms(self) -> list[str]:
         """The vocabulary, in column order."""
-        return self._collection.words.take(self._collection.term_words)
+        return self._terms_at(np.arange(self._collection.facts.terms))
 
     @property
     def ids(self) -> list[Any]:
         """The documents, in row order."""
-        return list(self._collection.ids.tolist())
+        return list(self._collection.ids.values.tolist())
 
     @property
     def labels(self) -> list[str]:
@@ -91,13 +86,10 @@ class Queryable(ABC):
 
     def transform(self, texts: str | Iterable[str], k: int | None = None) -> Array:
         """Fold texts in: X·V, with a row for each."""
-        self._comparison("documents", "dot", True, k)
-        listed, retriever = listed_texts(texts), self._retriever
-        rows = [np.empty((0, self.k), np.float32)]
-        for start, stop in tiles(0, len(listed), SEGMENT_DOCUMENTS):
-            rows.append(retriever.fold_in(retriever.parse(listed[start:stop], True).postings))
-        return np.vstack(rows)[:, :k]
+        check_concepts(self._collection, k)
+        return self._retriever.transform(listed_texts(texts))[:, :k]
 
+    @tabular
     def search(
         self,
         query: str | Iterable[str],
@@ -109,7 +101,7 @@ class Queryable(ABC):
         measure: str = "cosine",
         weighted: bool = True,
         openings: bool = False,
-    ) -> "DataFrame":
+    ) -> Columns:
         """The best `n` documents: `id` and `score`, and `query` if given several.
 
         mode: "lexical" is BM25, "latent" compares in the space of concepts, "blend" does both,
@@ -117,8 +109,25 @@ class Queryable(ABC):
         ids: consider only these documents.
         openings: add the column `opening`, each document's first words.
         """
-        return frame_of(self.hits(query, n, mode, ids, k, measure, weighted, openings))
+        check_count("n", n)
+        collection, texts, allowed = self._collection, listed_texts(query), None
+        if ids is not None:
+            allowed = np.zeros(len(self), bool)
+            allowed[collection.positions_of(ids, missing_ok=True)] = True
+        comparison = self._comparison("documents", measure, weighted, k)
+        ranking, unknown = self._retriever.search(texts, n, mode, comparison, allowed)
+        _warn(unknown)
+        askers, positions, scores = _hits(ranking)
+        columns: Columns = {"id": collection.ids.at(positions), "score": scores}
+        if openings:
+            columns["opening"] = [
+                " ".join(text.split()) for text in collection.texts_at("openings", positions)
+            ]
+        if isinstance(query, str | bytes):
+            return columns
+        return {"query": [texts[at] for at in askers]} | columns
 
+    @tabular
     def expand(
         self,
         seeds: str | Iterable[str],
@@ -128,10 +137,23 @@ class Queryable(ABC):
         weighted: bool = True,
         k: int | None = None,
         keep_seeds: bool = False,
-    ) -> "DataFrame":
+    ) -> Columns:
         """The `n` terms nearest to the seeds, taken as one document: `term` and `score`."""
-        return frame_of(self.related_terms(seeds, n, measure, weighted, k, keep_seeds))
+        check_count("n", n)
+        collection, retriever = self._collection, self._retriever
+        terms = term_side(collection)
+        comparison = Comparison(collection, document_side(collection), terms, measure, weighted, k)
+        postings, unknown = retriever.parse([" ".join(listed_texts(seeds))], terms_only=True)
+        _warn(unknown)
+        allowed = np.ones(collection.facts.terms, bool)
+        own = collection.terms.columns[postings.words]
+        allowed[own[own >= 0]] = keep_seeds
+        _, columns, scores = _hits(
+            retriever.nearest(comparison, retriever.fold_in(postings), n, allowed)
+        )
+        return {"term": self._terms_at(columns), "score": scores}
 
+    @tabular
     def similar_terms(
         self,
         term: str,
@@ -140,12 +162,13 @@ class Queryable(ABC):
         measure: str = "cosine",
         weighted: bool = True,
         k: int | None = None,
-    ) -> "DataFrame":
+    ) -> Columns:
         """The `n` other terms nearest to one: `term` and `score`."""
         comparison = self._comparison("terms", measure, weighted, k)
         columns, scores = self._neighbours(comparison, self._columns_of(listed_texts([term])), n)
-        return frame_of({"term": self._terms_at(columns), "score": scores})
+        return {"term": self._terms_at(columns), "score": scores}
 
+    @tabular
     def similar_documents(
         self,
         id: Any,
@@ -154,11 +177,11 @@ class Queryable(ABC):
         measure: str = "cosine",
         weighted: bool = True,
         k: int | None = None,
-    ) -> "DataFrame":
+    ) -> Columns:
         """The `n` other documents nearest to one: `id` and `score`."""
         comparison = self._comparison("documents", measure, weighted, k)
         positions, scores = self._neighbours(comparison, self._collection.positions_of([id]), n)
-        return frame_of({"id": self._collection.ids_at(positions), "score": scores})
+        return {"id": self._collection.ids.at(positions), "score": scores}
 
     def relatedness(
         self,
@@ -186,7 +209,8 @@ class Queryable(ABC):
         )
         return comparison.exact(comparison.place(sources), targets)
 
-    def concepts(self, n: int = 10, k: int | None = None) -> "DataFrame":
+    @tabular
+    def concepts(self, n: int = 10, k: int | None = None) -> Columns:
         """The `n` terms that weigh most in each concept: `concept`, `term` and signed `weight`."""
         check_count("n", n)
         side = self._comparison("terms", "dot", True, k).source
@@ -198,67 +222,11 @@ class Queryable(ABC):
             best = np.argsort(-np.abs(weights), axis=0, kind="stable")[:n]
             columns, weights = (np.take_along_axis(array, best, 0) for array in (columns, weights))
         concept = np.arange(columns.shape[1]).repeat(len(columns))
-        return frame_of(
-            {
-                "concept": concept,
-                "term": self._terms_at(columns.T.ravel()),
-                "weight": weights.T.ravel(),
-            }
-        )
-
-    def hits(
-        self,
-        query: str | Iterable[str],
-        n: int = 10,
-        mode: str = "blend",
-        ids: Any = None,
-        k: int | None = None,
-        measure: str = "cosine",
-        weighted: bool = True,
-        openings: bool = False,
-    ) -> dict[str, Any]:
-        """`search`, as plain columns: the command line does without pandas."""
-        check_count("n", n)
-        collection, texts, allowed = self._collection, listed_texts(query), None
-        if ids is not None:
-            allowed = np.zeros(len(self), bool)
-            allowed[collection.positions_of(ids, missing_ok=True)] = True
-        comparison = self._comparison("documents", measure, weighted, k)
-        ranking, unknown = self._retriever.search(texts, n, mode, comparison, allowed)
-        _warn(unknown)
-        askers, positions, scores = _hits(ranking)
-        columns = {"id": collection.ids_at(positions), "score": scores}
-        if openings:
-            columns["opening"] = [
-                " ".join(text.split()) for text in collection.texts_at("openings", positions)
-            ]
-        if isinstance(query, str | bytes):
-            return columns
-        return {"query": [texts[at] for at in askers]} | columns
-
-    def related_terms(
-        self,
-        seeds: str | Iterable[str],
-        n: int = 30,
-        measure: str = "cosine",
-        weighted: bool = True,
-        k: int | None = None,
-        keep_seeds: bool = False,
-    ) -> dict[str, Any]:
-        """`expand`, as plain columns."""
-        check_count("n", n)
-        collection, retriever = self._collection, self._retriever
-        terms = term_side(collection)
-        comparison = Comparison(collection, document_side(collection), terms, measure, weighted, k)
-        postings, unknown = retriever.parse([" ".join(listed_texts(seeds))], terms_only=True)
-        _warn(unknown)
-        allowed = np.ones(collection.facts.terms, bool)
-        own = collection.terms.columns[postings.words]
-        allowed[own[own >= 0]] = keep_seeds
-        _, columns, scores = _hits(
-            retriever.nearest(comparison, retriever.fold_in(postings), n, allowed)
-        )
-        return {"term": self._terms_at(columns), "score": scores}
+        return {
+            "concept": concept,
+            "term": self._terms_at(columns.T.ravel()),
+            "weight": weights.T.ravel(),
+        }
 
     def _neighbours(self, comparison: Comparison, position: Array, n: int) -> tuple[Array, Array]:
         check_count("n", n)
@@ -277,14 +245,14 @@ class Queryable(ABC):
         """Each term as it stands or, failing that, as the tokenizer spells it."""
         collection, columns = self._collection, []
         for term, number in zip(terms, collection.word_numbers(terms), strict=True):
-            words = self._retriever.parse([term], True).postings.words if number < 0 else [number]
+            words = self._retriever.parse([term], True)[0].words if number < 0 else [number]
             if len(words) != 1 or collection.terms.columns[words[0]] < 0:
                 raise InputError(f"{term!r} is not a term of the model; see its `terms`")
             columns.append(collection.terms.columns[words[0]])
         return np.array(columns, np.int64)
 
     def _terms_at(self, columns: Array) -> list[str]:
-        return self._collection.words.take(self._collection.term_words[columns])
+        return list(self._collection.words.at(self._collection.term_words[columns]))
 
 
 def listed_texts(texts: Any) -> list[str]:
@@ -297,7 +265,12 @@ def listed_texts(texts: Any) -> list[str]:
     if isinstance(texts, str | bytes):
         texts = [texts]
     listed = list(texts.values() if isinstance(texts, Mapping) else texts)
-    return listed if all(isinstance(one, str) for one in listed) else as_texts(listed, "text")
+    if all(isinstance(one, str) for one in listed):
+        return listed
+    from ritz.storage.readers.tables.cells import as_strings
+    from ritz.storage.readers.tables.columns import counting_from
+
+    return list(as_strings(listed, counting_from(0, "text")).to_pylist())
 
 
 def _hits(ranking: Ranking) -> tuple[Array, Array, Array]:
@@ -310,13 +283,7 @@ def _stacked(side: Side) -> Array:
     return np.vstack([side.vectors(block) for block in range(len(side.starts) - 1)])
 
 
-def _warn(unknown: list[str]) -> None:
-    if unknown:
-        message = f"left out, as not in the model or too rare for its concepts: {named(unknown)}"
-        warnings.warn(UnknownWordsWarning(message, unknown), stacklevel=4)
-
-
-def frame_of(content: Any) -> "DataFrame":
-    from pandas import DataFrame
-
-    return DataFrame(content, copy=False)
+def _warn(unused: list[str]) -> None:
+    if unused:
+        reasons = "stop words, not in the model, or too rare for its concepts"
+        warn_caller(UnknownWordsWarning(f"left out, as {reasons}: {named(unused)}", unused))

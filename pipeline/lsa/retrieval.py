@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from ritz.pipeline.arguments import check_choice
 from ritz.pipeline.lsa.collection import Collection
 from ritz.pipeline.lsa.geometry import Comparison, document_side
 from ritz.storage.errors import InputError
-from ritz.storage.plain import Strings
+from ritz.storage.ids import Ids
+from ritz.storage.plain import Strings, offsets
 from ritz.storage.segments import SEGMENT_DOCUMENTS, Postings
 from ritz.storage.sources import Array
 from ritz.tasks.panels import tiles
 from ritz.tasks.ranking import Block, Index, Ranking, Wanted, top_n, unit_rows
 from ritz.tasks.site import Site
+from ritz.tasks.team import lanes
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.weights import bm25_idf, bm25_impacts
 
@@ -35,13 +37,8 @@ _ROUNDING = 1e-6
 
 _ZEROS = np.zeros(SEGMENT_DOCUMENTS, np.float32)
 _QUERIES_AT_ONCE = 128
+_TEXTS_AT_ONCE = 4096
 _HITS_AT_ONCE = 2**21
-
-
-class Queries(NamedTuple):
-    postings: Postings
-    """Of the words that the model can use."""
-    unknown: list[str]
 
 
 @dataclass(frozen=True)
@@ -50,28 +47,41 @@ class Retriever:
     analyzer: Analyzer
     site: Site
 
-    def parse(self, texts: Sequence[str], terms_only: bool) -> Queries:
-        """At most 16,384 texts. A rare word is known to BM25, but is not a term."""
+    def parse(self, texts: Sequence[str], terms_only: bool) -> tuple[Postings, list[str]]:
+        """The postings of the known words of at most 16,384 texts, and the words of no use.
+
+        A rare word is known to BM25, but is not a term.
+        """
         collection = self.collection
-        own, starts, rows, counts = self.analyzer.count(Strings.of(texts).to_arrow())
-        names = own.to_pylist()
-        words = collection.word_numbers(names)
+        found, starts, rows, counts = self.analyzer.count(Strings.of(texts).to_arrow())
+        words = collection.words.find(spellings := Ids.from_arrow(found))
         known = (words >= 0) & (collection.having[words] > 0)
         usable = known & (collection.terms.columns[words] >= 0) if terms_only else known
-        unknown = [name for name, use in zip(names, usable.tolist(), strict=True) if not use]
+        unused = spellings.at(np.flatnonzero(~usable)).tolist()
+        only_stop_words = np.ones(len(texts), bool)
+        only_stop_words[rows] = False
+        unused += " ".join(compress(texts, only_stop_words)).split()
         if not known.all():
             lengths = np.diff(starts)
             entries = known.repeat(lengths)
-            starts = np.append(0, lengths[known].cumsum()).astype(np.uint32)
+            starts = offsets(lengths[known]).astype(np.uint32)
             rows, counts = rows[entries], counts[entries]
-        return Queries(
-            Postings(len(texts), words[known].astype(np.uint32), starts, rows, counts), unknown
-        )
+        return Postings(len(texts), words[known].astype(np.uint32), starts, rows, counts), unused
 
     def fold_in(self, postings: Postings) -> Array:
-        return self.collection.terms.fold_in(
-            postings, self.collection.facts.k, self.collection.cache
-        )
+        collection = self.collection
+        return collection.terms.fold_in(postings, collection.facts.k, collection.cache)
+
+    def transform(self, texts: Sequence[str]) -> Array:
+        vectors = np.empty((len(texts), self.collection.facts.k), np.float32)
+
+        def fill(first: int, last: int) -> None:
+            for start, stop in tiles(first, last, _TEXTS_AT_ONCE):
+                vectors[start:stop] = self.fold_in(self.parse(texts[start:stop], False)[0])
+
+        threads = min(self.site.threads, len(texts) // _QUERIES_AT_ONCE)
+        self.site.parallel("fold-in", fill, lanes(len(texts), threads))
+        return vectors
 
     def search(
         self, texts: Sequence[str], n: int, mode: str, comparison: Comparison, allowed: Array | None

@@ -58,13 +58,13 @@ def _items(model: Recommender) -> Exhibit:
     factors = model.item_factors[shown]
     u, s, _ = np.linalg.svd(factors - factors.mean(axis=0), full_matrices=False)
     points, genres, titles = u[:, :2] * s[:2], model.genres, model.titles
-    figure, (axes,) = panels(1, 5.2)
+    ids, (figure, (axes,)) = model.items, panels(1, 5.2)
     labels = [(genres[item] or "").split("|")[0] if genres else "" for item in shown]
     scatter_by_label(figure, [(axes, *points.T)], labels)
     room, named = np.ptp(points, axis=0) * (0.22, 0.06), np.empty((0, 2))
     for item, point in zip(shown[:_NAMED_ITEMS], points, strict=False):
         if not (np.abs(named - point) <= room).all(axis=1).any():
-            named, name = np.vstack([named, point]), (titles and titles[item]) or model.items[item]
+            named, name = np.vstack([named, point]), (titles and titles[item]) or ids[item]
             box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
             axes.annotate(
                 literal(name),

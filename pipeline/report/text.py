@@ -22,7 +22,7 @@ _RECALLS = np.linspace(0.02, 1, 50)
 def exhibits(model: LSA) -> Iterator[Exhibit]:
     yield _concepts(model)
     rows, collection = sample(len(model)), model._collection
-    shown, own = list(collection.ids_at(rows)), collection.texts_at("labels", rows)
+    shown, own = list(collection.ids.at(rows)), collection.texts_at("labels", rows)
     if model.k > 1:
         yield _documents(model, shown, own)
     common = [label for label, count in Counter(own).most_common() if label and count > 1]
@@ -79,7 +79,7 @@ def _precision_and_recall(
     for name, way in (ways | {"BM25": {"mode": "lexical"}, "blend": {}}).items():
         curves = []
         for label, terms in seeds.items():
-            hits = model.hits(" ".join(terms), len(ids), ids=ids, **way)["id"]
+            hits = model.search(" ".join(terms), len(ids), ids=ids, **way)["id"]
             curves.append(
                 _interpolated(np.array([label_of[id] == label for id in hits]), sizes[label])
             )

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ritz.storage.ids import Ids
 from ritz.storage.parts import Part, Workshop
-from ritz.storage.plain import Strings
 from ritz.storage.progress import progress
-from ritz.storage.segments import Segment, describing
+from ritz.storage.segments import Segment
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
 from ritz.tasks.kernels.postings import add_word_totals
@@ -21,7 +21,6 @@ from ritz.tasks.mapping import map_items, map_shares
 from ritz.tasks.site import Site
 from ritz.tasks.team import Team
 from ritz.tasks.text.analyzer import Analyzer
-from ritz.tasks.text.lookup import Lookup
 
 SEGMENT_BYTES = 80 * 10**6
 """A thread's working memory for one segment."""
@@ -32,14 +31,14 @@ _SPOOL = "texts.arrow"
 
 
 def count_texts(
-    team: Team, batches: Iterable[Any], analyzer: Analyzer, words: Any, workshop: Workshop
-) -> tuple[list[Segment], Any]:
+    team: Team, batches: Iterable[Any], analyzer: Analyzer, words: Ids, workshop: Workshop
+) -> tuple[list[Segment], Ids]:
     """Make a segment of each Arrow batch of `texts`, `ids` and maybe `labels`.
 
     Return the segments, and the vocabulary `words` with the new words after it.
     """
     done: list[Segment] = []
-    waiting: list[tuple[Segment, Any]] = []
+    waiting: list[tuple[Segment, Ids]] = []
     with progress("counting", "documents") as advance:
         for wave, sizes in _waves(team, batches, workshop):
             work = partial(_count, analyzer)
@@ -86,7 +85,7 @@ def _waves(
         yield wave, sizes
 
 
-def _count(analyzer: Analyzer, site: Site, item: tuple[Part, Any]) -> tuple[Segment, Any]:
+def _count(analyzer: Analyzer, site: Site, item: tuple[Part, Any]) -> tuple[Segment, Ids]:
     part, batch = item
     if batch is None:
         batch = pa.ipc.open_stream(part.store.folder.read(_SPOOL)).read_next_batch()
@@ -94,28 +93,22 @@ def _count(analyzer: Analyzer, site: Site, item: tuple[Part, Any]) -> tuple[Segm
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     texts = columns.pop("texts")
     words, starts, rows, counts = analyzer.count(texts)
-    about = describing(openings=pc.utf8_slice_codeunits(texts, 0, _OPENING_CHARACTERS), **columns)
-    segment = Segment(part, len(texts), len(rows))
-    return segment.with_arrays(starts=starts, rows=rows, counts=counts, **about), words
+    columns["openings"] = pc.utf8_slice_codeunits(texts, 0, _OPENING_CHARACTERS)
+    about = {name: Ids.from_arrow(column).stored for name, column in columns.items()}
+    about |= {"starts": starts, "rows": rows, "counts": counts}
+    return Segment(part, len(texts), len(rows)).with_arrays(**about), Ids.from_arrow(words)
 
 
-def _merge(words: Any, waiting: list[tuple[Segment, Any]], done: list[Segment]) -> Any:
+def _merge(words: Ids, waiting: list[tuple[Segment, Ids]], done: list[Segment]) -> Ids:
     """Number the waiting segments' words, and move the segments to `done`."""
     if not waiting:
         return words
-    lists = [words, *(own.cast(words.type) for _, own in waiting)]
-    joined = pa.concat_arrays(lists)
-    lookup = Lookup(Strings.from_arrow(joined))
-    is_first, ends = lookup.is_first(), np.cumsum(list(map(len, lists)))
-    numbers = np.split(is_first.cumsum(dtype="u4")[lookup.firsts] - 1, ends)
-    del lookup, lists
-
-    def complete(at: int) -> Segment:
-        return waiting[at][0].with_arrays(words=numbers[at + 1])
-
-    done += map_ahead(complete, range(len(waiting)), 2)
+    lists = [words, *(own for _, own in waiting)]
+    words, numbers = Ids.joined(lists).numbered()
+    own = np.split(numbers.view(np.uint32), np.cumsum(list(map(len, lists))))[1:]
+    done += map_ahead(lambda at: waiting[at][0].with_arrays(words=own[at]), range(len(waiting)), 2)
     waiting.clear()
-    return joined.filter(is_first)
+    return words
 
 
 def _total(words: int, site: Site, segments: Sequence[Segment]) -> Array:
