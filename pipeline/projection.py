@@ -1,48 +1,46 @@
 """The coordinates of rows along components, and the rows that coordinates stand for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from ritz.storage.errors import InputError
+from ritz.storage.jit import read_only
 from ritz.storage.sources import BATCH_ENTRIES, Array, stored_dtype
 from ritz.storage.threads import map_ahead
-from ritz.tasks.panels import tiles
+from ritz.tasks.kernels.rows import multiply_rows
+from ritz.tasks.panels import Span, tiles
 from ritz.tasks.threads import local_threads
+
+_THREAD_ENTRIES = 2**18
 
 
 def project(rows: Any, vt: Any, mean: Array | None, scale: Array | None = None) -> Array:
     """((`rows` − `mean`) / `scale`) @ `vt`ᵀ. Sparse rows stay sparse."""
     v = np.asarray(vt).T
-    if scipy.sparse.issparse(rows) and rows.shape[1:] == (len(v),) and 4 * rows.nnz < len(v):
-        return _project_few(rows.tocsr(), v, mean, scale)
-    return _project(rows, v, mean, scale)
+    with ExitStack() as cleanup:
+        if isinstance(rows, np.ndarray) or scipy.sparse.issparse(rows):
+            rows = rows.reshape(1, -1) if rows.ndim == 1 else rows
+            stored_dtype(rows.dtype)
+        else:
+            from ritz.pipeline.session import Session
 
-
-def _project(rows: Any, v: Array, mean: Array | None, scale: Array | None) -> Array:
-    dtype, (columns, k) = v.dtype, v.shape
-    v = np.ascontiguousarray(v if scale is None else v / scale[:, None], np.float64)
-
-    def coordinates(block: Any) -> Array:
-        stored_dtype(block.dtype)
-        if block.ndim != 2 or block.shape[1] != columns:
-            raise InputError(f"the rows must have shape (n, {columns}), not {block.shape}")
-        with np.errstate(invalid="ignore"):
-            if mean is None:
-                found = block @ v
-            elif scipy.sparse.issparse(block):
-                block, remainder = _less_full_columns(block, mean)
-                found = block @ v - remainder @ v
-            else:
-                found = (block - mean) @ v
-        if not np.isfinite(found).all():
-            raise InputError("the rows hold NaN or infinity; replace it with a finite number")
-        return np.asarray(found, dtype)
-
-    parts = map_ahead(coordinates, _blocks(rows), local_threads())
-    return np.concatenate([np.empty((0, k), dtype), *parts])
+            rows = cleanup.enter_context(Session(None, None, None)).matrix(rows)
+        if rows.shape[1:] != (len(v),):
+            raise InputError(f"the rows must have shape (n, {len(v)}), not {rows.shape}")
+        out = np.empty((rows.shape[0], v.shape[1]), v.dtype)
+        if isinstance(rows, np.ndarray):
+            _project_dense(np.asarray(rows), v, mean, scale, out)
+            return out
+        # A few rows are quicker with a copy of only their part of V.
+        v, top = v if 4 * rows.nnz < len(v) else np.ascontiguousarray(v), 0
+        for block in _blocks(rows, copied=mean is not None or scale is not None):
+            _project_sparse(block, v, mean, scale, out[top : top + block.shape[0]])
+            top += block.shape[0]
+        return out
 
 
 def reconstruct(scores: Any, vt: Any, mean: Array | None, scale: Array | None = None) -> Array:
@@ -54,36 +52,63 @@ def reconstruct(scores: Any, vt: Any, mean: Array | None, scale: Array | None = 
     return rows if mean is None else rows + mean
 
 
-def _project_few(rows: Any, v: Array, mean: Array | None, scale: Array | None) -> Array:
-    """Converting all of V would take far longer than these rows' products with their part of it."""
-    used = np.union1d(rows.indices, [0])
-    own_mean, own_scale = (None if given is None else given[used] for given in (mean, scale))
-    found = _project(rows[:, used], v[used], own_mean, own_scale)
+def _blocks(rows: Any, copied: bool) -> Iterable[Any]:
+    """CSR blocks: of a bounded size, if they are to be `copied`."""
+    if not scipy.sparse.issparse(rows):
+        return rows.row_blocks()  # type: ignore[no-any-return]
+    rows = rows.tocsr()
+    spans = _spans(rows, 4 * BATCH_ENTRIES)
+    return (rows[start:stop] for start, stop in spans) if copied and spans[1:] else [rows]
+
+
+def _spans(rows: Any, entries: int) -> list[Span]:
+    return tiles(0, rows.shape[0], rows.shape[0] * entries // (rows.nnz + 1) + 1)
+
+
+def _project_dense(
+    rows: Array, v: Array, mean: Array | None, scale: Array | None, out: Array
+) -> None:
+    v = np.asarray(v if scale is None else v / scale[:, None], np.float64)
+    for start, stop in tiles(0, len(rows), BATCH_ENTRIES // len(v) + 1):
+        with np.errstate(invalid="ignore"):
+            found = (rows[start:stop] if mean is None else rows[start:stop] - mean) @ v
+        if not np.isfinite(found).all():
+            raise _not_finite()
+        out[start:stop] = found
+
+
+def _project_sparse(
+    rows: Any, v: Array, mean: Array | None, scale: Array | None, out: Array
+) -> None:
+    rows, offsets = rows.astype(stored_dtype(rows.dtype), copy=False), np.zeros(v.shape[1])
     if mean is not None:
-        rest = mean / (1 if scale is None else scale)
-        rest[used] = 0
-        found -= np.einsum("i,ij->j", rest, v)
-    return found
+        rows, remainder = _less_full_columns(rows, mean)
+        offsets = np.einsum("i,ij->j", remainder if scale is None else remainder / scale, v)
+    columns = rows.indices
+    values = rows.data if scale is None else rows.data / scale[columns]
+    if not v.flags.c_contiguous:
+        v, columns = v[columns], np.arange(len(columns), dtype=columns.dtype)
+    given = read_only(columns), read_only(values), read_only(v)
+
+    def fill(span: Span) -> bool:
+        starts = rows.indptr[span[0] : span[1] + 1]
+        return multiply_rows(read_only(starts), *given, offsets, out[slice(*span)])
+
+    if not all(map_ahead(fill, _spans(rows, _THREAD_ENTRIES), local_threads())):
+        rows.check_format()
+        raise _not_finite()
 
 
-def _less_full_columns(block: Any, mean: Array) -> tuple[Any, Array]:
+def _less_full_columns(rows: Any, mean: Array) -> tuple[Any, Array]:
     """Take off the means that might dwarf their columns' spread. Return the others."""
-    block = block.astype(np.float64)
-    block.sum_duplicates()
-    offsets = np.where(np.bincount(block.indices, minlength=len(mean)) == block.shape[0], mean, 0)
-    if offsets.any():
-        block.data -= offsets[block.indices]
-    return block, mean - offsets
+    if (np.bincount(rows.indices, minlength=1) < rows.shape[0]).all():
+        return rows, mean
+    rows = rows.astype(np.float64)
+    rows.sum_duplicates()
+    offsets = np.where(np.bincount(rows.indices, minlength=len(mean)) == rows.shape[0], mean, 0)
+    rows.data -= offsets[rows.indices]
+    return rows, mean - offsets
 
 
-def _blocks(rows: Any) -> Iterator[Any]:
-    if scipy.sparse.issparse(rows) or isinstance(rows, np.ndarray):
-        rows = rows.reshape(1, -1) if rows.ndim == 1 else rows
-        rows = rows.tocsr() if scipy.sparse.issparse(rows) else np.asarray(rows)
-        height = max(rows.shape[0] * (BATCH_ENTRIES // 2) // max(rows.size, 1), 1)
-        yield from (rows[start:stop] for start, stop in tiles(0, rows.shape[0], height))
-        return
-    from ritz.pipeline.session import Session
-
-    with Session(None, None, None) as session:
-        yield from session.matrix(rows).row_blocks()
+def _not_finite() -> InputError:
+    return InputError("the rows hold NaN or infinity; replace it with a finite number")

@@ -88,10 +88,7 @@ def info(path: Any) -> dict[str, Any]:
 def verify(path: Any) -> None:
     """Read a whole store, and raise `StoreError`, naming the files, if any are damaged."""
     store = open_store(_location(path))
-    store.verify()
-    if store.kind == "matrix":
-        for _ in StoredMatrix.open(store).partitions():  # Reading one checks its indices.
-            pass
+    (StoredMatrix.open(store) if store.kind == "matrix" else store).verify()
 
 
 def existing_matrix(source: Any) -> Matrix | None:

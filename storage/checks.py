@@ -33,8 +33,7 @@ class CheckedEntries:
     def __iter__(self) -> Iterator[Entries]:
         source, count = self._source, 0
         for batch in source.batches if isinstance(source, Scattered) else self._numbered(source):
-            self._check_range(batch)
-            rows, columns = (index.astype(np.uint32, copy=False) for index in batch[:2])
+            rows, columns = self._indices(batch)
             entries = Entries(rows, columns, self._converted(batch.values))
             check_finite(entries, "is")
             count += len(rows)
@@ -52,7 +51,7 @@ class CheckedEntries:
             rows = np.arange(start, self.shape[0], dtype=np.uint32)
             yield Entries(rows.repeat(np.diff(block.starts)), block.columns, block.values)
 
-    def _check_range(self, batch: Entries) -> None:
+    def _indices(self, batch: Entries) -> Iterator[Array]:
         for index, size in zip(batch[:2], self.shape, strict=True):
             if len(index) and (index.min() < 0 or index.max() >= size):
                 at = int(np.argmax((index < 0) | (index >= size)))
@@ -60,6 +59,7 @@ class CheckedEntries:
                     f"the entry at {_place(batch, at)} is out of range for a "
                     f"{self.shape[0]} x {self.shape[1]} matrix; correct the index or the shape"
                 )
+            yield index.view(np.uint32) if index.dtype == np.int32 else np.asarray(index, np.uint32)
 
     def _converted(self, values: Array) -> Array:
         needed = stored_dtype(values.dtype)

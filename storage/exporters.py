@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import PurePath
+from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -18,15 +19,15 @@ import scipy.sparse
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike
 
+from ritz.storage.chunks import bytes_of
 from ritz.storage.errors import InputError
 from ritz.storage.readers.matrices.pieces import Sliceable, spans
 from ritz.storage.sources import Array
-from ritz.storage.threads import map_ahead
+from ritz.storage.threads import STREAM_THREADS, map_ahead
 
 Blocks: TypeAlias = Callable[[], Iterator[scipy.sparse.csr_array]]
 _Slice: TypeAlias = tuple[int, Array, Array, Array]
 
-_THREADS = 4
 SLICE_BYTES = 2**23
 TEXT_ENTRIES = 2**16
 
@@ -110,23 +111,26 @@ def _write_member(
 def _write_csr(
     file: BinaryIO, blocks: Blocks, shape: tuple[int, int], nnz: int, dtype: np.dtype[Any]
 ) -> None:
-    """One pass for each of the three arrays, as a zip member cannot be left and resumed."""
+    """A zip member cannot be left and resumed, so columns and values take a pass each."""
     index = np.dtype(np.int32 if max(*shape, nnz) < 2**31 else np.int64)
     facts = {"format": np.array(b"csr"), "shape": np.array(shape), "_is_array": np.array(True)}
-    with zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive, SpooledTemporaryFile(SLICE_BYTES) as starts:
+
+        def columns() -> Iterator[Array]:
+            done = 0
+            starts.write(bytes(index.itemsize))
+            for block in blocks():
+                starts.write(bytes_of(block.indptr[1:].astype(index) + done))
+                done += block.nnz
+                yield block.indices
+            starts.seek(0)
+
         for key, fact in facts.items():
             _write_member(archive, key, fact.shape, fact.dtype, [fact])
-        _write_member(archive, "indptr", (shape[0] + 1,), index, _row_starts(blocks()))
-        _write_member(archive, "indices", (nnz,), index, (block.indices for block in blocks()))
+        _write_member(archive, "indices", (nnz,), index, columns())
+        kept = (np.frombuffer(part, index) for part in iter(lambda: starts.read(SLICE_BYTES), b""))
+        _write_member(archive, "indptr", (shape[0] + 1,), index, kept)
         _write_member(archive, "data", (nnz,), dtype, (block.data for block in blocks()))
-
-
-def _row_starts(blocks: Iterable[scipy.sparse.csr_array]) -> Iterator[Array]:
-    done = 0
-    yield np.zeros(1, np.int64)
-    for block in blocks:
-        yield block.indptr[1:].astype(np.int64) + done
-        done += int(block.nnz)
 
 
 def _matrix_market(
@@ -140,7 +144,7 @@ def _matrix_market(
         owners = np.arange(len(rows)).repeat(np.diff(starts))
         return _joined(rows.take(owners), " ", _digits(columns), " ", _digits(values), "\n")
 
-    yield from map_ahead(lines, _text_slices(blocks), _THREADS)
+    yield from map_ahead(lines, _text_slices(blocks), STREAM_THREADS)
 
 
 def _svmlight(blocks: Iterable[scipy.sparse.csr_array], labels: Array | None) -> Iterator[bytes]:
@@ -153,7 +157,7 @@ def _svmlight(blocks: Iterable[scipy.sparse.csr_array], labels: Array | None) ->
         rows = pc.binary_join(pa.ListArray.from_arrays(starts.astype(np.int32), pairs), "")
         return _joined(targets, rows, "\n")
 
-    return map_ahead(lines, _text_slices(blocks), _THREADS)
+    return map_ahead(lines, _text_slices(blocks), STREAM_THREADS)
 
 
 def _text_slices(
@@ -175,8 +179,12 @@ def _text_slices(
 
 def _digits(numbers: Array) -> pa.Array:
     """The shortest text that reads back exactly, even when float32 is read as float64."""
-    exact = numbers if numbers.dtype.kind in "iu" else numbers.astype(np.float64, copy=False)
-    return pa.array(exact).cast(pa.string())
+    if numbers.dtype.kind not in "iu":
+        with np.errstate(invalid="ignore"):
+            whole = numbers.astype(np.int32)
+        # Counts are common, and Arrow spells integers six times as fast.
+        numbers = whole if np.array_equal(whole, numbers) else numbers.astype(float, copy=False)
+    return pa.array(numbers).cast(pa.string())
 
 
 def _joined(*fields: pa.Array | str) -> bytes:

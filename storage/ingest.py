@@ -24,7 +24,8 @@ from ritz.storage.threads import map_ahead
 
 PARTITION_ROWS = 2**18
 PARTITION_ENTRIES = 2**21
-SMALLEST_PARTITION = 2**17
+SMALLEST_PARTITION = 2**18
+"""About the least work that repays waking a thread, and a partition's nine files."""
 SHARES = 16
 """A matrix of known size gets a multiple of this many partitions, to split evenly over threads."""
 

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+
+from ritz.storage.sources import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,3 +17,10 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(nogil=True, cache=True)(function))
     except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
         return cast(Function, numba.njit(nogil=True)(function))
+
+
+def read_only(array: Array) -> Array:
+    """The caller's arrays may be read-only, and numba would compile once more for those."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -3,9 +3,9 @@
 import hashlib
 import os
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +14,14 @@ from crc32c import crc32c
 
 from ritz.storage.chunks import TRAILER, bytes_of
 from ritz.storage.display import notebook_view
-from ritz.storage.errors import InputError
+from ritz.storage.errors import InputError, StoreError
 from ritz.storage.folders import Folder, folder_at
 from ritz.storage.labels import NAMES, AxisLabels, Labels, read_labels, write_labels
 from ritz.storage.partition import Partition, empty_partition, strip_starts
+from ritz.storage.rows import fill_rows
 from ritz.storage.sources import Array
 from ritz.storage.store import ROOT, Checksums, Store, find_root, open_store, read_header
-from ritz.storage.threads import map_ahead
+from ritz.storage.threads import STREAM_THREADS, map_ahead
 
 START, STOP, NNZ, RUNS = range(4)
 """The columns of a partition table."""
@@ -79,36 +80,27 @@ class Matrix(ABC):
         return map_ahead(self.read, range(len(self.table)), 1)
 
     def row_block(self, index: int) -> scipy.sparse.csr_array:
-        partition = self.read(index)
-        strips, offset_type = [], np.int32 if len(partition.rows) < 2**31 else np.int64
-        for (top, first), (bottom, last) in pairwise(partition.strips.tolist()):
-            # With its runs as columns in order, a strip converts to CSR with no sorting of rows.
-            columns, starts = partition.runs[first : last + 1].T.astype(np.int64)
-            own, order = slice(starts[0], starts[-1]), columns[:-1].argsort()
-            arrays = (
-                partition.values[own],
-                partition.rows[own],
-                (starts - starts[0]).astype(offset_type),
-            )
-            runs = scipy.sparse.csc_array(arrays, (bottom - top, last - first))[:, order].tocsr()
-            columns = columns[order].astype(np.int32 if self.shape[1] < 2**31 else np.int64)
-            arrays = runs.data, columns.take(runs.indices), runs.indptr
-            strips.append(scipy.sparse.csr_array(arrays, (bottom - top, self.shape[1])))
-        return scipy.sparse.vstack(strips, "csr") if strips[1:] else strips[0]
+        return self.section(index, index + 1).to_scipy()
 
     def row_blocks(self) -> Iterator[scipy.sparse.csr_array]:
         """The matrix as consecutive SciPy blocks, a partition at a time."""
         return map_ahead(self.row_block, range(len(self.table)), 2)
 
     def to_scipy(self) -> scipy.sparse.csr_array:
+        top, bottom = int(self.table[0, START]), int(self.table[-1, STOP])
         index_type = np.int32 if max(self.nnz, *self.shape) < 2**31 else np.int64
-        starts = np.zeros(self.shape[0] + 1, index_type)
+        starts = np.zeros(bottom - top + 1, index_type)
         columns, values = np.empty(self.nnz, index_type), np.empty(self.nnz, self.dtype)
-        for (start, stop), block in zip(self.table[:, :NNZ], self.row_blocks(), strict=True):
-            first = starts[start]
-            starts[start : stop + 1] = block.indptr.astype(index_type) + first
-            columns[first : starts[stop]], values[first : starts[stop]] = block.indices, block.data
-        return scipy.sparse.csr_array((values, columns, starts), shape=self.shape)
+        before = [0, *self.table[:, NNZ].cumsum().tolist()]
+
+        def fill(index: int) -> None:
+            partition, own = self.read(index), slice(before[index], before[index + 1])
+            ends = starts[partition.start - top + 1 : partition.stop - top + 1]
+            fill_rows(partition, ends, columns[own], values[own])
+            ends += before[index]
+
+        list(map_ahead(fill, range(len(self.table)), STREAM_THREADS))
+        return scipy.sparse.csr_array((values, columns, starts), (bottom - top, self.shape[1]))
 
     def to_dask(self) -> Any:
         """A Dask array with one pydata/sparse chunk for each partition."""
@@ -239,6 +231,17 @@ class StoredMatrix(Matrix):
             raise self.store.damaged(f"partitions/{start}", "has an index out of range")
         return partition
 
+    def verify(self) -> None:
+        """As `Store.verify`. Reading a partition checks its indices as well."""
+        indices = range(len(self.table))
+        try:
+            deque(map_ahead(self.read, indices, STREAM_THREADS), maxlen=0)
+        except StoreError:
+            self.store.verify()  # It names every damaged file, and not just the first.
+            raise
+        done = {name for start in self.table[:, START].tolist() for name in _chunk_names(start)}
+        self.store.verify(self.store.checksums.keys() - done)
+
     def fingerprint(self) -> str:
         return _digest(self, self.checksums.tolist())
 
@@ -319,4 +322,4 @@ def _digest(matrix: Matrix, checksums: list[int]) -> str:
 def _sparse_chunk(section: Matrix) -> Any:
     import sparse
 
-    return sparse.COO.from_scipy_sparse(section.row_block(0))
+    return sparse.COO.from_scipy_sparse(section.to_scipy())

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ritz.storage.jit import kernel
+from ritz.storage.jit import kernel, read_only
 from ritz.storage.sources import Array, Entries
 
 STRIP_ROWS = 2**14
@@ -88,7 +88,7 @@ def build_partition(start: int, stop: int, entries: Entries) -> Partition:
         _count(keys, cursors)
         found = place_runs(cursors, first)
         found[:, 0] = columns[found[:, 0]]
-        given = _read_only(entries.rows[first:last]), _read_only(entries.values[first:last])
+        given = read_only(entries.rows[first:last]), read_only(entries.values[first:last])
         _scatter(keys, *given, int(first_rows[strip]), cursors, rows, values)
         runs.append(found)
         strips[strip + 1, 1] = strips[strip, 1] + len(found)
@@ -114,20 +114,13 @@ def _dense_keys(columns: Array) -> tuple[Array, Array]:
     """Keys few enough to count in a table, and the column that each stands for."""
     width = int(columns.max(initial=0)) + 1
     if width <= 2 * len(columns):
-        return _read_only(columns), np.arange(width, dtype=np.uint32)
+        return read_only(columns), np.arange(width, dtype=np.uint32)
     positions, ordered = sorted_with_positions(columns).T
     new = np.ones(len(columns), bool)
     new[1:] = ordered[1:] != ordered[:-1]
     keys = np.empty_like(columns)
     keys[positions] = new.cumsum(dtype=np.uint32) - 1
-    return _read_only(keys), ordered[new]
-
-
-def _read_only(array: Array) -> Array:
-    """The caller's arrays may be read-only, and numba would compile once more for those."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+    return read_only(keys), ordered[new]
 
 
 def _sum_repeats(partition: Partition) -> Partition:

@@ -10,6 +10,7 @@ import numpy as np
 from ritz.storage.chunks import bytes_of
 from ritz.storage.errors import StoreError
 from ritz.storage.folders import Folder
+from ritz.storage.jit import kernel, read_only
 from ritz.storage.partition import sorted_with_positions
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array, Entries
@@ -122,9 +123,40 @@ def _sorted(pieces: list[Entries]) -> Entries:
     if (rows[1:] >= rows[:-1]).all():
         # A view would keep its whole batch in memory.
         return Entries(*(x if x.base is None else x.copy() for x in (rows, columns, values)))
+    first = rows.min()
+    if (span := int(rows.max() - first) + 1) <= len(rows):
+        found = Entries(*(np.empty(len(rows), x.dtype) for x in (rows, columns, values)))
+        given = map(read_only, (rows, columns, values))
+        _counting_sort(*given, first, np.zeros(span, np.uint32), *found)
+        return found
     pairs = sorted_with_positions(rows)
     order = pairs[:, 0].astype(np.intp)
     return Entries(pairs[:, 1].copy(), columns.take(order), values.take(order))
+
+
+@kernel
+def _counting_sort(
+    rows: Array,
+    columns: Array,
+    values: Array,
+    first: np.uint32,
+    cursors: Array,
+    out_rows: Array,
+    out_columns: Array,
+    out_values: Array,
+) -> None:
+    for row in rows:
+        cursors[row - first] += 1
+    filled = 0
+    for row in range(len(cursors)):
+        count, cursors[row] = cursors[row], filled
+        for at in range(filled, filled + count):
+            out_rows[at] = first + row
+        filled += count
+    for entry in range(len(rows)):
+        at = cursors[rows[entry] - first]
+        cursors[rows[entry] - first] = at + 1
+        out_columns[at], out_values[at] = columns[entry], values[entry]
 
 
 def _spill(entries: Entries, folder: Folder, name: str) -> _Spilled:

@@ -6,7 +6,9 @@ read here goes past the store's own list of checksums.
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, TypeAlias
 
 from crc32c import crc32c
@@ -14,11 +16,14 @@ from crc32c import crc32c
 from ritz.storage.chunks import intact, recorded_checksum
 from ritz.storage.errors import StoreError
 from ritz.storage.folders import Folder, Location, folder_at
-from ritz.storage.threads import map_ahead
+from ritz.storage.threads import STREAM_THREADS, map_ahead
 
 FORMAT_VERSION = 1
 ROOT = "zarr.json"
 CHECKSUMS = "checksums/zarr.json"
+
+_BATCH = 16
+"""Half of a store's files are metadata, which is read sooner than a thread is woken."""
 
 Checksums: TypeAlias = dict[str, int]
 
@@ -55,8 +60,9 @@ class Store:
             raise self.damaged(name, f"{state}: it has {size:,} bytes, not {len(buffer):,}")
         self._check(name, buffer, checksum)
 
-    def verify(self) -> None:
+    def verify(self, only: Iterable[str] | None = None) -> None:
         """Read every file, and raise one error that names the damaged ones."""
+        names = sorted(self.checksums if only is None else only)
 
         def fault(name: str) -> StoreError | None:
             try:
@@ -65,7 +71,9 @@ class Store:
                 return error
             return None
 
-        found = zip(self.checksums, map_ahead(fault, self.checksums, 4), strict=True)
+        batches = [names[at : at + _BATCH] for at in range(0, len(names), _BATCH)]
+        errors = map_ahead(lambda batch: [*map(fault, batch)], batches, STREAM_THREADS)
+        found = zip(names, chain.from_iterable(errors), strict=True)
         faults = [(name, error) for name, error in found if error]
         if len(faults) == 1:
             raise faults[0][1]

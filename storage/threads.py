@@ -1,5 +1,6 @@
 """Overlapping the steps of a stream."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +9,9 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+STREAM_THREADS = min(os.cpu_count() or 1, 4)
+"""For reading, converting and writing. More would wait for the disk, and each holds a piece."""
 
 
 def map_ahead(
