@@ -85,9 +85,11 @@ class Decomposition:
             least = min(k, _FIRST_K) if request.share else k
             make_plan(Size(rows, 0, partition), least, np.dtype(np.float64), session.machines)
         ready = standardized(session, matrix, request.center, request.scale)
-        tall = session.transposed(ready.matrix) if wide else ready.matrix
-
         fingerprint = digest(matrix.fingerprint(), settings, request.center, request.scale)
+        tall = session.transposed(ready.matrix) if wide else ready.matrix
+        if wide:
+            session.let_go(keep=tall)
+
         # A run with an output takes over that output's folder, whatever was being computed there.
         key = digest(self.target.resolved().url) if self.target else fingerprint
         with session.team(tall, key, self.staging) as (team, scratch):
@@ -95,6 +97,7 @@ class Decomposition:
                 triplets, energy = self._dense(team, ready, k)
             else:
                 triplets, energy = self._iterate(ready, tall, k, wide, team, scratch, fingerprint)
+            session.let_go()
             shares = triplets.values**2 / (energy or 1)
             if request.share:
                 triplets = triplets.leading(self._enough(shares, k))

@@ -43,6 +43,7 @@ class Session(ExitStack):
 
             self.workers = workers.Workers(client, asked)
             self.callback(self.workers.close)
+        self._built: list[MemoryMatrix] = []
         self.callback(release_spares)
 
     @property
@@ -69,12 +70,22 @@ class Session(ExitStack):
             build_matrix(source, resources, lambda: scratch.folder / "matrix.zarr", self._hold)
         )
 
+    def let_go(self, keep: Matrix | None = None) -> None:
+        """Free the entries of the matrices that this session built in memory, but for `keep`.
+
+        Memory that is used again comes much cheaper than new pages do.
+        """
+        for matrix in self._built:
+            if matrix is not keep:
+                matrix.held.clear()
+
     @property
     def _hold(self) -> int:
         return 0 if self.workers else self.capacity // 4
 
     def _counted(self, matrix: Matrix) -> Matrix:
         if isinstance(matrix, MemoryMatrix):
+            self._built.append(matrix)
             self.capacity -= sum(partition.nbytes for partition in matrix.held)
         if matrix.nnz * _LEFT_BEHIND > self.capacity:
             return_freed_memory()

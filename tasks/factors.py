@@ -117,8 +117,7 @@ def _peaks(panels: list[Panel], site: Site, span: Span) -> Array:
 
 def _assemble(site: Site, panels: list[Panel], signs: Array, span: Span, out: Array) -> None:
     for panel, (a, b) in zip(panels, tiles(0, len(signs), panels[0].width), strict=True):
-        out[:, a:b] = site.read(panel, *span)[:, : b - a]
-    out *= signs
+        np.multiply(site.read(panel, *span)[:, : b - a], signs[a:b], out=out[:, a:b])
 
 
 def _writer(panels: list[Panel], folder: Folder, name: str) -> Any:

@@ -208,7 +208,7 @@ def _sweep_share(
     xs.clear()
     for z, terms in zip(zs, zip(*lane_sums, strict=True), strict=True):
         if len(terms) > 1:
-            site.parallel("sum", partial(_add_up, terms), lanes(columns, len(terms) - 1))
+            site.parallel("sum", partial(_add_up, terms), lanes(columns, len(terms)), brief=True)
         if site.shares or not site.hold(z, 0, columns, terms[0]):
             site.write(z, 0, terms[0], share.term)
     return [writer.close() for writer in writers], sum(energies)

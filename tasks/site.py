@@ -20,7 +20,7 @@ from ritz.storage.matrix import START, Matrix, MemoryMatrix
 from ritz.storage.partition import Partition
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
-from ritz.tasks.buffers import address_of, allocate
+from ritz.tasks.buffers import address_of, allocate, release_spares
 from ritz.tasks.panels import Panel, Span
 
 Result = TypeVar("Result")
@@ -60,9 +60,12 @@ class Site:
         self._guard, self._stopping = threading.Lock(), threading.Event()
 
     def parallel(
-        self, name: str, work: Callable[..., Result], spans: Sequence[Span]
+        self, name: str, work: Callable[..., Result], spans: Sequence[Span], brief: bool = False
     ) -> list[Result]:
-        """Call `work(start, stop)` for each span, as a Dask graph on this site's threads."""
+        """Call `work(start, stop)` for each span, as a Dask graph on this site's threads.
+
+        `brief` work goes straight to the same threads: scheduling it would add a fifth to its time.
+        """
         if len(spans) == 1:
             return [work(*spans[0])]
         import dask.threaded
@@ -76,9 +79,13 @@ class Site:
                     raise CancelledError
                 return work(*spans[number])
 
-        graph = {(name, number): (lane, number) for number in range(len(spans))}
+        pool = _pool(self.threads)
         try:
-            return list(dask.threaded.get(graph, list(graph), pool=_pool(self.threads)))
+            if brief:
+                others = pool.map(lane, range(1, len(spans)))
+                return [lane(0), *others]
+            graph = {(name, number): (lane, number) for number in range(len(spans))}
+            return list(dask.threaded.get(graph, list(graph), pool=pool))
         except BaseException:
             # Dask leaves the other threads running, and they would write to what is cleaned up.
             stopping.set()
@@ -110,7 +117,8 @@ class Site:
             self._used -= self.held.pop(name).array.nbytes
 
     def set_aside(self, size: int) -> None:
-        """Give up memory for good, to something that outlasts the run."""
+        """Give up memory for good, to the result of a run that has made its last pass."""
+        self._evict_partitions(self.capacity + 1)
         self.capacity -= size
         self._working = 0
         self.reserve(1)
@@ -118,6 +126,7 @@ class Site:
     def end_phase(self) -> None:
         """Give back the room that `reserve` keeps."""
         self._working = 0
+        release_spares()  # The next phase's buffers are of other sizes.
 
     def forget(self, live: set[str], pinned: frozenset[str]) -> None:
         """Drop the panels that are not `live`, and their files unless those are `pinned`."""

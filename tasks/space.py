@@ -151,7 +151,7 @@ def _combine_rows(
             del loaded
         return products
 
-    products = _total(site.parallel(name, work, spans))
+    products = _total(site.parallel(name, work, spans, brief=True))
     return [writer.close() for writer in writers.values()], products
 
 
@@ -159,7 +159,8 @@ def _draw(panel: Panel, seed: tuple[int, ...], span: Span, site: Site) -> list[S
     site.reserve(TILE_BYTES)
     writer = PanelWriter(site, panel, *span)
     bits = np.random.PCG64(seed).advance(span[0] * panel.width)
-    for start, stop in tiles(*span, TILE_BYTES // (16 * panel.width)):
+    tile_bytes = TILE_BYTES // (64 if writer.held else 2)  # Each tile that is not held is a file.
+    for start, stop in tiles(*span, tile_bytes // (8 * panel.width)):
         noise = np.random.Generator(bits).uniform(-1, 1, (stop - start, panel.width))
         noise[:, panel.columns :] = 0
         writer.put(start, noise)

@@ -68,7 +68,7 @@ class Team:
             self.site.file(panel.name)
 
     def end_phase(self) -> None:
-        self.site.end_phase()
+        self.here().end_phase()
         if self.workers:
             self.workers.phase += 1
 

@@ -38,11 +38,18 @@ def add_transposed(
     for run in range(count):
         if run + _RUNS_AHEAD < count:
             prefetch(z, runs[run + _RUNS_AHEAD, 0] * width, lanes)
-        total = zeros(lanes)
-        for entry in range(np.uint64(runs[run, 1]), np.uint64(runs[run + 1, 1])):
+        # Two sums, since one would wait for itself in a long run.
+        total, other = zeros(lanes), zeros(lanes)
+        entry, end = np.uint64(runs[run, 1]), np.uint64(runs[run + 1, 1])
+        while entry + np.uint64(1) < end:
+            twin = entry + np.uint64(1)
+            total = add_scaled(total, values[entry], load(y, rows[entry] * width, lanes))
+            other = add_scaled(other, values[twin], load(y, rows[twin] * width, lanes))
+            entry += np.uint64(2)
+        if entry < end:
             total = add_scaled(total, values[entry], load(y, rows[entry] * width, lanes))
         at = runs[run, 0] * width
-        store(z, at, add(load(z, at, lanes), total))
+        store(z, at, add(load(z, at, lanes), add(total, other)))
 
 
 @kernel
