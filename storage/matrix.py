@@ -97,7 +97,7 @@ class Matrix(ABC):
             partition, own = self.read(index), slice(before[index], before[index + 1])
             ends = starts[partition.start - top + 1 : partition.stop - top + 1]
             fill_rows(partition, ends, columns[own], values[own])
-            ends += before[index]
+            np.add(ends, before[index], out=ends)
 
         list(map_ahead(fill, range(len(self.table)), STREAM_THREADS))
         return scipy.sparse.csr_array((values, columns, starts), (bottom - top, self.shape[1]))

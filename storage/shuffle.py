@@ -126,7 +126,7 @@ def _sorted(pieces: list[Entries]) -> Entries:
     first = rows.min()
     if (span := int(rows.max() - first) + 1) <= len(rows):
         found = Entries(*(np.empty(len(rows), x.dtype) for x in (rows, columns, values)))
-        given = map(read_only, (rows, columns, values))
+        given = read_only(rows), read_only(columns), read_only(values)
         _counting_sort(*given, first, np.zeros(span, np.uint32), *found)
         return found
     pairs = sorted_with_positions(rows)

@@ -1,6 +1,7 @@
 """Choosing block width, threads and placement from the matrix's size and the memory budget."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,14 +62,7 @@ def make_plan(
     `fixed_width` is a checkpoint's. It is kept if it fits.
     """
     processes = max(machines.workers, 1)
-
-    def working(width: int, itemsize: int, panels: int, threads: int) -> int:
-        sweep = sweep_bytes(size.columns, width * itemsize, panels, threads, size.partition_bytes)
-        return max(sweep, threads * TILE_BYTES)
-
-    def projected(width: int) -> int:
-        """The projected matrix, its eigenvectors and LAPACK's workspace."""
-        return 5 * 8 * min(basis_limit(k, width, size.columns) + 4 * width, size.columns) ** 2
+    working, projected = partial(_working_bytes, size), partial(_projected_bytes, size, k)
 
     def room(width: int) -> int:
         if machines.workers:
@@ -91,7 +85,7 @@ def make_plan(
         return machines.workers > _DRIVER_WORKERS or (machines.workers > 0 and not fits)
 
     if not threads_for(WIDTHS[0], 8):
-        needed = working(WIDTHS[0], 8, 1, 1) + projected(WIDTHS[0]) + LIBRARY_BYTES
+        needed = least_budget(size, k)
         remedy = "raise `memory`" + " or lower k" * (projected(WIDTHS[0]) > needed / 4)
         if machines.workers:
             remedy += (
@@ -134,3 +128,19 @@ def make_plan(
         streamed,
         most_panels,
     )
+
+
+def least_budget(size: Size, k: int) -> int:
+    """For the narrowest block on one thread, with all other panels on disk."""
+    narrowest = _working_bytes(size, WIDTHS[0], 8, 1, 1) + _projected_bytes(size, k, WIDTHS[0])
+    return narrowest + LIBRARY_BYTES
+
+
+def _working_bytes(size: Size, width: int, itemsize: int, panels: int, threads: int) -> int:
+    sweep = sweep_bytes(size.columns, width * itemsize, panels, threads, size.partition_bytes)
+    return max(sweep, threads * TILE_BYTES)
+
+
+def _projected_bytes(size: Size, k: int, width: int) -> int:
+    """The projected matrix, its eigenvectors and LAPACK's workspace."""
+    return 5 * 8 * min(basis_limit(k, width, size.columns) + 4 * width, size.columns) ** 2

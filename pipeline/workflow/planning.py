@@ -1,5 +1,6 @@
 """What a run would do, and the memory that it would take."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +14,8 @@ from ritz.storage.display import format_bytes
 from ritz.storage.errors import RitzError
 from ritz.storage.ingest import PARTITION_ENTRIES
 from ritz.storage.readers import read_source
-from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET
-from ritz.tasks.operator import sweep_bytes
-from ritz.tasks.plan import WIDTHS
+from ritz.tasks.memory import SMALLEST_BUDGET
+from ritz.tasks.plan import Size, least_budget
 
 
 def plan_rows(stages: dict[str, Stage], shares: Shares) -> list[dict[str, Any]]:
@@ -54,6 +54,6 @@ def _needed(stage: Stage, stages: dict[str, Stage]) -> int:
         with suppress(RitzError, OSError):
             if isinstance(source, str):
                 shape = getattr(existing_matrix(source) or read_source(source), "shape", (0, 0))
-                narrowest = sweep_bytes(min(shape), 8 * WIDTHS[0], 1, 1, 10 * PARTITION_ENTRIES)
-                return max(narrowest + LIBRARY_BYTES, SMALLEST_BUDGET)
+                size = Size(min(shape), 0, 10 * PARTITION_ENTRIES)
+                return max(least_budget(size, math.ceil(stage.options["k"])), SMALLEST_BUDGET)
     return SMALLEST_BUDGET
