@@ -15,23 +15,29 @@ STREAM_THREADS = min(os.cpu_count() or 1, 4)
 
 
 def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    weight: Callable[[Item], int] = lambda _: 1,
 ) -> Iterator[Result]:
-    """Like `map`, but `threads` further results are being made while the caller uses one."""
+    """Like `map`, but `threads` further results are being made while the caller uses one.
+
+    weight: how many ordinary items a large one counts as.
+    """
     rest = iter(items)
     first = deque(islice(rest, 2))
     if len(first) < 2:  # Starting a thread can cost more than a small input does.
         yield from map(function, first)
         return
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
+        pending: deque[tuple[Future[Result], int]] = deque()
         for item in chain(drain(first), rest):
-            pending.append(pool.submit(function, item))
+            pending.append((pool.submit(function, item), weight(item)))
             del item
-            if len(pending) > threads:
-                yield pending.popleft().result()
+            while sum(count for _, count in pending) > threads:
+                yield pending.popleft()[0].result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
 
 
 def drain(queue: deque[Item]) -> Iterator[Item]:
