@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from typing import Any, Protocol, TypeAlias
 
@@ -51,14 +50,8 @@ class _LabelFile:
     dtype = np.dtypes.StringDType()
 
     def __init__(self, path: Location) -> None:
-        self._path = os.path.expanduser(path)
-        if os.path.exists(self._path) and not os.path.isfile(self._path):
-            raise InputError(f"{path} is not a file; save the labels to one, a label a line")
-        try:
-            self._encoding = _encoding_of(self._path)
-            self.shape = (sum(1 for _ in self._lines()),)
-        except (UnicodeError, InputError):
-            raise InputError(f"{path} is not text; save the labels as UTF-8, one a line") from None
+        self._path = path
+        self.shape = (sum(1 for _ in self._lines()),)
         self._rest, self._at = self._lines(), 0
 
     def __len__(self) -> int:
@@ -73,21 +66,13 @@ class _LabelFile:
         return np.array(list(lines), self.dtype)
 
     def _lines(self) -> Iterator[str]:
-        with open(self._path, encoding=self._encoding) as file:
-            yield from filter(None, map(str.strip, file))
+        from ritz.storage.readers.files.lines import read_chunks
+        from ritz.storage.readers.files.locations import opened_file
 
-
-def _encoding_of(path: str) -> str:
-    """Judge by the first part that is not plain ASCII, since the whole may not fit in memory."""
-    from ritz.storage.readers.files.charsets import SAMPLE_BYTES, encoding_of
-
-    with open(path, "rb") as file:
-        parts = iter(partial(file.read, SAMPLE_BYTES), b"")
-        sample = next((part for part in parts if not part.isascii() or b"\0" in part), b"")
-        if b"\0" not in sample:  # The cut may have split a character.
-            sample += file.readline(SAMPLE_BYTES)
-    encoding = encoding_of(sample)
-    return "utf-8-sig" if encoding == "utf-8" else encoding
+        with opened_file(self._path, "labels") as file:
+            for chunk in read_chunks(file):
+                chunk.check_utf8()
+                yield from filter(None, map(str.strip, chunk.text.decode().split("\n")))
 
 
 def check_labels(labels: AxisLabels, shape: tuple[int, int]) -> None:

@@ -20,8 +20,8 @@ from ritz.storage.readers import documents, read_source
 from ritz.storage.readers.documents import paths as document_files
 from ritz.storage.readers.documents import read_documents
 from ritz.storage.readers.documents.judgements import read_judgements
-from ritz.storage.readers.files import charsets
 from ritz.storage.readers.files import lines as file_lines
+from ritz.storage.readers.tables import formats
 
 ROWS = [
     ("007", "Le café est très bon, à Paris", "food"),
@@ -152,7 +152,7 @@ def test_lines_stay_aligned(saved):
 
 
 def test_utf8_is_recognised_when_the_sample_splits_a_character(saved):
-    line = "中" * charsets.SAMPLE_BYTES
+    line = "中" * file_lines.CHUNK_BYTES
     assert read(saved("a.txt", line))[0] == [line]
 
 
@@ -172,7 +172,7 @@ def test_no_documents(saved, name):
         ("a.jsonl", '{"text": "a"}\n' * 300 + '{"text": \n', "line 301: expected one JSON"),
         ("a.jsonl", '{"text": "a"}\n' * 300 + "null\n", "line 301: expected named fields"),
         ("a.jsonl", '{"text": ["a"]}\n', "line 1: expected text"),
-        ("a.txt", b"a\n" * 300_000 + b"caf\xe9\n", "line 300001: .* --encoding"),
+        ("a.txt", "é\n".encode() * 400_000 + b"caf\xe9\n", "line 400001: .* --encoding"),
         ("a.txt", np.random.default_rng(0).bytes(5000), "does not look like text"),
         ("a.txt.gz", gzip.compress(b"abc\n" * 100)[:-9], "damaged"),
         ("a.parquet", "PAR1 and no more", "damaged"),
@@ -266,7 +266,7 @@ def test_an_endless_source_is_read_lazily():
 
 
 def test_documents_past_the_limit_are_refused(saved, monkeypatch):
-    for module in (charsets, documents, document_files):
+    for module in (formats, documents, document_files):
         monkeypatch.setattr(module, "LONGEST_DOCUMENT", 100)
     path = saved("folder/a.txt", "a" * 101)
     for source in (["a" * 101], path, path.parent):

@@ -10,7 +10,8 @@ from ritz.storage.errors import InputError
 from ritz.storage.readers.documents.columns import Documents, Options
 from ritz.storage.readers.documents.objects import object_documents
 from ritz.storage.readers.documents.paths import path_documents
-from ritz.storage.readers.files.charsets import LONGEST_DOCUMENT, check_encoding
+from ritz.storage.readers.files.charsets import check_encoding
+from ritz.storage.readers.files.lines import LONGEST_DOCUMENT
 from ritz.storage.readers.files.locations import locate
 from ritz.storage.readers.tables.cells import byte_lengths
 

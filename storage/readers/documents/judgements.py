@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ritz.storage.errors import InputError, listed, naming
-from ritz.storage.readers.files.locations import locate, opened
+from ritz.storage.errors import InputError, listed
+from ritz.storage.readers.files.locations import opened_file
 from ritz.storage.readers.tables.cells import as_ids
 from ritz.storage.readers.tables.columns import Cells, Place, Rows, Table, usual_column
 from ritz.storage.readers.tables.formats import read_table
@@ -20,18 +20,14 @@ ITERATION_NAMES = ("iteration", "iter", "q0")
 
 _POSITIONS = {2: [0, 1], 3: [0, 1, 2], 4: [0, 2, 3]}
 # TREC's second field is often "Q0", so ITERATION_NAMES do not mark a header.
-_EXPECTED = Expected((*QUERY_NAMES, *DOCUMENT_NAMES, *GRADE_NAMES), spaces=True)
+_EXPECTED = Expected((*QUERY_NAMES, *DOCUMENT_NAMES, *GRADE_NAMES), numeric=True)
 
 
 def read_judgements(source: object) -> dict[str, dict[str, float]]:
     """Query id -> document id -> grade. A pair that is listed without a grade has grade 1."""
     if isinstance(source, str | os.PathLike):
-        location = locate(source)
-        with naming(location.name):
-            if location.is_folder:
-                raise InputError("it is a folder; give the path of the file of judgements")
-            with opened(location) as file:
-                return _collected(_table_rows(read_table(file, location.name, _EXPECTED, None)))
+        with opened_file(source, "judgements") as file:
+            return _collected(_table_rows(read_table(file, os.fspath(source), _EXPECTED, None)))
     if table := frame_table(source):
         return _collected(_table_rows(table))
     if isinstance(source, Mapping):

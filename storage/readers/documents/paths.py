@@ -12,14 +12,8 @@ import pyarrow.compute as pc
 from ritz.storage.errors import InputError, listed, naming
 from ritz.storage.readers.documents.columns import USUAL_NAMES, Documents, Options, table_documents
 from ritz.storage.readers.documents.objects import text_documents
-from ritz.storage.readers.files.charsets import (
-    LONGEST_DOCUMENT,
-    check_utf8,
-    encoding_of,
-    one_string,
-    to_text,
-)
-from ritz.storage.readers.files.lines import CHUNK_BYTES, Chunk
+from ritz.storage.readers.files.charsets import encoding_of, to_text
+from ritz.storage.readers.files.lines import CHUNK_BYTES, LONGEST_DOCUMENT, Chunk, one_string
 from ritz.storage.readers.files.locations import Location, format_suffix, opened
 from ritz.storage.readers.files.trees import Member, archive_members, folder_members
 from ritz.storage.readers.tables.columns import Table
@@ -53,7 +47,7 @@ def _file_documents(file: BinaryIO, name: str, options: Options) -> Iterator[Doc
 
 
 def _line_documents(chunk: Chunk) -> Documents:
-    check_utf8(chunk)
+    chunk.check_utf8()
     lines = pc.split_pattern(one_string(chunk.text[:-1]), "\n")
     return Documents(lines.flatten(), None, None)
 

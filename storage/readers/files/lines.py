@@ -1,23 +1,23 @@
 """Cut a text file into chunks of whole lines, and parse them on several threads in order."""
 
-import codecs
-import io
-import math
 import os
-from collections import deque
+import re
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import BinaryIO, NamedTuple, TypeVar
 
-import charset_normalizer
 import numpy as np
+import pyarrow as pa
 
 from ritz.storage.errors import InputError
+from ritz.storage.readers.files.charsets import NAME_THE_ENCODING, as_utf8
+from ritz.storage.threads import map_ahead
 
 Parsed = TypeVar("Parsed")
 
 CHUNK_BYTES = 2**19
 LONGEST_LINE = 2**25
+LONGEST_DOCUMENT = 2**28
 MOST_THREADS = 4
 
 
@@ -37,33 +37,48 @@ class Chunk(NamedTuple):
         line = self.text[offset : offset + 61].partition(b"\n")[0]
         return InputError(f"line {self.line_at(offset)}: {problem}; found {quoted(line)}")
 
+    def check_utf8(self) -> None:
+        """Apart from reading, so that it can run on a parser's thread."""
+        try:
+            one_string(self.text).validate(full=True)
+        except pa.ArrowInvalid:
+            marked = self.text.decode(errors="surrogateescape")
+            line = self.first_line + re.split("[\udc80-\udcff]", marked, maxsplit=1)[0].count("\n")
+            raise InputError(f"line {line}: some bytes are not text; {NAME_THE_ENCODING}") from None
+
 
 def quoted(text: bytes) -> str:
     return repr(text[:60].decode(errors="replace").strip() + "..." * (len(text) > 60))
 
 
-def decoded(file: BinaryIO) -> Iterator[bytes]:
+def one_string(data: bytes) -> pa.Array:
+    """Unlike `pa.array`, this copies nothing and does not import pandas."""
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
+
+
+def decoded(file: BinaryIO, encoding: str | None = None) -> Iterator[bytes]:
     """The file from its start as UTF-8 with line feeds, in pieces of about CHUNK_BYTES."""
     file.seek(0)
-    # Only comments go beyond ASCII, so the byte-order mark is all that matters.
-    (match, *_) = charset_normalizer.from_bytes(
-        file.read(4), cp_isolation=["utf_8", "utf_16", "utf_32", "latin_1"], threshold=math.inf
-    )
-    file.seek(0)
-    yield from as_utf8(iter(lambda: file.read(CHUNK_BYTES), b""), match.encoding)
+    return with_line_feeds(as_utf8(iter(partial(file.read, CHUNK_BYTES), b""), encoding))
 
 
-def as_utf8(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    decoder = io.IncrementalNewlineDecoder(
-        codecs.getincrementaldecoder(encoding)(errors="replace"), translate=True
-    )
-    for data in pieces:
-        yield decoder.decode(data).replace("\ufeff", "").encode()
-    yield decoder.decode(b"", final=True).encode()
+def read_chunks(file: BinaryIO, encoding: str | None = None) -> Iterator[Chunk]:
+    return whole_lines(decoded(file, encoding), LONGEST_LINE)
 
 
-def read_chunks(file: BinaryIO) -> Iterator[Chunk]:
-    return whole_lines(decoded(file), LONGEST_LINE)
+def with_line_feeds(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """A lone carriage return ends a line only in a file that begins with no line feeds."""
+    held = b""
+    lone_return = None
+    for piece in pieces:
+        piece, held = held + piece, b"\r" * piece.endswith(b"\r")
+        if lone_return is None:
+            lone_return = b"\r" if b"\n" in piece or b"\r" not in piece[:-1] else b"\n"
+        if b"\r" in piece:
+            piece = piece.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", lone_return)
+        yield piece
+    yield b"\n" * len(held)
 
 
 def whole_lines(pieces: Iterable[bytes], longest: int) -> Iterator[Chunk]:
@@ -85,11 +100,4 @@ def whole_lines(pieces: Iterable[bytes], longest: int) -> Iterator[Chunk]:
 def parse_in_order(parse: Callable[[Chunk], Parsed], chunks: Iterable[Chunk]) -> Iterator[Parsed]:
     """`map`, with a bounded amount of text being parsed ahead of the reader."""
     threads = min(os.cpu_count() or 1, MOST_THREADS)
-    running: deque[tuple[Future[Parsed], int]] = deque()
-    with ThreadPoolExecutor(threads, "ritz-parse") as pool:
-        for chunk in chunks:
-            running.append((pool.submit(parse, chunk), len(chunk.text)))
-            while sum(size for _, size in running) > (threads + 1) * CHUNK_BYTES:
-                yield running.popleft()[0].result()
-        for future, _ in running:
-            yield future.result()
+    return map_ahead(parse, chunks, threads, lambda chunk: len(chunk.text) // (8 * CHUNK_BYTES) + 1)

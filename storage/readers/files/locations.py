@@ -1,5 +1,6 @@
 """Find what a path or URL points to, and open it decompressed."""
 
+import io
 import lzma
 import os
 import posixpath
@@ -14,9 +15,11 @@ import fsspec
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileOpener, LocalFileSystem
 
-from ritz.storage.errors import InputError
+from ritz.storage.errors import InputError, naming
 
 REMOTE_BLOCK_BYTES = 2**23
+ALWAYS_UNPACKED = 2**29
+LARGEST_EXPANSION = 200
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "xz"} | {
@@ -64,6 +67,17 @@ def format_suffix(name: str) -> str:
 
 
 @contextmanager
+def opened_file(path: str | os.PathLike[Any], content: str) -> Iterator[BinaryIO]:
+    """For input that is never a folder. Errors name the file."""
+    location = locate(path)
+    with naming(location.name):
+        if location.is_folder:
+            raise InputError(f"it is a folder; give the path of the file of {content}")
+        with opened(location) as file:
+            yield file
+
+
+@contextmanager
 def opened(location: Location) -> Iterator[BinaryIO]:
     """The decompressed bytes of a file."""
     with ExitStack() as stack:
@@ -88,12 +102,51 @@ def decompressed(file: Any) -> Iterator[BinaryIO]:
             file.seek(0)
             for prefix, compression in _COMPRESSIONS.items():
                 if magic.startswith(prefix):
-                    file = stack.enter_context(compr[compression](file, mode="rb"))
+                    packed, file = file, stack.enter_context(compr[compression](file, mode="rb"))
+                    file = _Unpacking(file, packed)
             yield file
         except _DAMAGE as error:
             if isinstance(error, OSError) and not _is_bad_compression(error):
                 raise
             raise InputError(f"the file is damaged or cut short ({error})") from error
+
+
+def check_expansion(packed: int, unpacked: int) -> None:
+    """Real data seldom packs to a twentieth. A tiny file must not keep a machine busy for hours."""
+    if unpacked > max(ALWAYS_UNPACKED, LARGEST_EXPANSION * packed):
+        raise InputError(
+            f"it unpacks to over {ALWAYS_UNPACKED:,} bytes and {LARGEST_EXPANSION} times its size, "
+            "which is the limit; if that is as it should be, save it without compression"
+        )
+
+
+class _Unpacking(io.BufferedIOBase):
+    """A decompressor that is held to the limit."""
+
+    def __init__(self, file: BinaryIO, packed: BinaryIO) -> None:
+        self._file, self._packed = file, packed
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        # In steps, since a decompressor moves forward by reading.
+        while (whence == os.SEEK_END or self.tell() + 2**20 < offset) and self.read(2**20):
+            pass
+        return self._file.seek(offset, whence)
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(2**20), b""))
+        data = self._file.read(size)
+        check_expansion(self._packed.tell(), self.tell())
+        return data
 
 
 def open_zip(file: BinaryIO) -> zipfile.ZipFile:
@@ -103,6 +156,7 @@ def open_zip(file: BinaryIO) -> zipfile.ZipFile:
         raise InputError(f"the file is damaged ({error})") from error
     if any(member.header_offset < 0 for member in archive.infolist()):
         raise InputError("the file is damaged: part of the archive is missing")
+    check_expansion(file.seek(0, os.SEEK_END), sum(one.file_size for one in archive.infolist()))
     return archive
 
 

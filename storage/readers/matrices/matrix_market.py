@@ -63,7 +63,7 @@ def _keywords(chunk: Chunk) -> list[str]:
     if banner is None:
         raise InputError("the file does not begin with a whole Matrix Market banner")
     place = f"line {chunk.line_at(banner.start(1))}"
-    words = banner[1].decode().lower().split()[:4]
+    words = banner[1].decode(errors="replace").lower().split()[:4]
     if "complex" in words:
         raise InputError(f"{place}: the values are complex; ritz decomposes real matrices only")
     if len(words) < 4:

@@ -2,19 +2,20 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from ritz.storage.readers.files.charsets import as_utf8
 from ritz.storage.readers.files.lines import (
     LONGEST_LINE,
     Chunk,
-    as_utf8,
     parse_in_order,
     read_chunks,
     whole_lines,
+    with_line_feeds,
 )
 from ritz.storage.readers.matrices.pieces import join_rows, regrouped
 from ritz.storage.readers.matrices.tokens import Tokens, syntax
@@ -68,9 +69,9 @@ def opens(text: bytes) -> bool:
     return bool(OPENING.match(text.removeprefix(codecs.BOM_UTF8)))
 
 
-def read_stream(pieces: Iterable[bytes]) -> Iterator[RowBlock]:
+def read_stream(pieces: Iterator[bytes]) -> Iterator[RowBlock]:
     """Rows as their lines arrive. The future is unknown, so each column is its index as written."""
-    for chunk in whole_lines(as_utf8(pieces, "utf-8"), LONGEST_LINE):
+    for chunk in whole_lines(with_line_feeds(as_utf8(pieces, "utf-8")), LONGEST_LINE):
         block = _parse(_survey(chunk)._replace(first_index=0, single_targets=True), chunk)
         if len(block.starts) > 1:
             yield block

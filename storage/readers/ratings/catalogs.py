@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ritz.storage.errors import InputError, listed, naming
-from ritz.storage.readers.files.charsets import read_text
-from ritz.storage.readers.files.locations import locate, opened
+from ritz.storage.errors import InputError, listed
+from ritz.storage.readers.files.lines import read_chunks
+from ritz.storage.readers.files.locations import opened_file
 from ritz.storage.readers.ratings.columns import ITEM_NAMES
 from ritz.storage.readers.tables.cells import as_ids, as_strings
 from ritz.storage.readers.tables.columns import Cells, Rows, Table, usual_column
@@ -38,12 +38,8 @@ class Catalog(NamedTuple):
 def read_catalog(source: Any, encoding: str | None) -> Catalog:
     """Read a table of item, title and genres, or a dict of item -> title."""
     if isinstance(source, str | os.PathLike):
-        location = locate(source)
-        with naming(location.name):
-            if location.is_folder:
-                raise InputError("it is a folder; give the path of the file of items")
-            with opened(location) as file:
-                return _collected(_file_table(file, location.name, encoding))
+        with opened_file(source, "items") as file:
+            return _collected(_file_table(file, os.fspath(source), encoding))
     if isinstance(source, Mapping):
         import pandas
 
@@ -57,7 +53,7 @@ def _file_table(file: BinaryIO, name: str, encoding: str | None) -> Table:
     if not (_NETFLIX_LINE.match(file.read(32)) and "movie_titles" in name):
         return read_table(file, name, _EXPECTED, encoding)
     # Netflix's titles hold commas without quotes.
-    chunks = read_text(file, encoding or "latin-1")
+    chunks = read_chunks(file, encoding or "latin-1")
     tabbed = (one._replace(text=_NETFLIX_LINE.sub(rb"\1\t", one.text)) for one in chunks)
     return delimited_table(tabbed, Expected((), positional=True), ".tsv")
 

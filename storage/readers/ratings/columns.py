@@ -77,7 +77,7 @@ class Reading:
     @property
     def expected(self) -> Expected:
         usual = [name for names in _ROLES.values() for name in names]
-        return Expected(usual, list(self.given.values()), spaces=True)
+        return Expected(usual, list(self.given.values()), numeric=True)
 
 
 def table_ratings(table: Table, reading: Reading) -> Iterator[Batch]:

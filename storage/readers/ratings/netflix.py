@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from ritz.storage.readers.files.charsets import read_text
-from ritz.storage.readers.files.lines import Chunk
+from ritz.storage.readers.files.lines import Chunk, read_chunks
 from ritz.storage.readers.tables.columns import Table
 from ritz.storage.readers.tables.delimited import laid_out_table
 from ritz.storage.readers.tables.dialects import Dialect
@@ -25,7 +24,7 @@ def netflix_table(file: BinaryIO) -> Table | None:
     if commas == 1 and b"-" not in opening[1]:
         names[-1] = "rating"
     layout = Layout(Dialect(b",", quotes=False), names, True, 0, [[name] for name in names])
-    return laid_out_table(_with_movies(read_text(file, "utf-8")), layout)
+    return laid_out_table(_with_movies(read_chunks(file, "utf-8")), layout)
 
 
 def _with_movies(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

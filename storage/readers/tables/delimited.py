@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ritz.storage.readers.files.charsets import LONGEST_DOCUMENT, check_utf8
-from ritz.storage.readers.files.lines import CHUNK_BYTES, Chunk, parse_in_order
+from ritz.storage.readers.files.lines import CHUNK_BYTES, LONGEST_DOCUMENT, Chunk, parse_in_order
 from ritz.storage.readers.tables.cells import byte_lengths
 from ritz.storage.readers.tables.columns import SAMPLE_ROWS, Rows, Table
 from ritz.storage.readers.tables.dialects import Dialect
@@ -26,14 +25,14 @@ _EDGE_SPACE = re.compile(rb"^\t|\t$", re.MULTILINE)
 def delimited_table(chunks: Iterator[Chunk], expected: Expected, suffix: str) -> Table:
     """`chunks` begins with one that is not blank."""
     first = next(chunks)
-    check_utf8(first)
+    first.check_utf8()
     chunks = chain([first], chunks)
     lines = [line for line in first.text.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS] if line.strip()]
     if _has_double_colons(lines):
         first, chunks, suffix = _colons_as_tabs(first), map(_colons_as_tabs, chunks), ".tsv"
-    elif expected.spaces and _is_spaced(lines):
+    elif expected.numeric and _is_spaced(lines):
         first, chunks = _spaces_as_tabs(first), map(_spaces_as_tabs, chunks)
-    elif expected.spaces:
+    elif expected.numeric:
         suffix = ""  # In a table of numbers, commas between semicolons are decimal ones.
     return laid_out_table(chunks, find_layout(first, expected, suffix))
 
@@ -92,7 +91,7 @@ def _whole_records(chunks: Iterator[Chunk], dialect: Dialect) -> Iterator[Chunk]
 
 
 def _parse(layout: Layout, positions: list[int], chunk: Chunk) -> Rows:
-    check_utf8(chunk)
+    chunk.check_utf8()
     dialect = layout.dialect.for_text(chunk.text)
     if (end := dialect.well_formed(chunk.text)) < len(chunk.text):
         raise chunk.fault(

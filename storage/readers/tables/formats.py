@@ -5,8 +5,13 @@ from collections.abc import Iterator
 from itertools import chain, dropwhile
 from typing import BinaryIO
 
-from ritz.storage.readers.files.charsets import read_text
-from ritz.storage.readers.files.lines import Chunk
+from ritz.storage.readers.files.lines import (
+    LONGEST_DOCUMENT,
+    LONGEST_LINE,
+    Chunk,
+    decoded,
+    whole_lines,
+)
 from ritz.storage.readers.files.locations import format_suffix
 from ritz.storage.readers.tables.columns import Table
 from ritz.storage.readers.tables.delimited import delimited_table
@@ -35,7 +40,9 @@ def table_or_lines(
     if suffix in (".parquet", ".pq") or file.read(5) == PARQUET_MAGIC + b"\x15":
         return parquet_table(file)
     must_be_table = suffix in TABLE_SUFFIXES or expected.given or expected.positional
-    chunks = read_text(file, encoding)
+    chunks = whole_lines(
+        decoded(file, encoding), LONGEST_LINE if expected.numeric else LONGEST_DOCUMENT
+    )
     if must_be_table:
         chunks = dropwhile(lambda chunk: chunk.text.isspace(), chunks)
     first = next(chunks, None)

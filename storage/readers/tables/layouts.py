@@ -31,8 +31,8 @@ class Expected(NamedTuple):
     """The columns that the user asked for."""
     positional: bool = False
     """Whether the columns have a meaning even if there is no header."""
-    spaces: bool = False
-    """Whether runs of spaces may separate the fields."""
+    numeric: bool = False
+    """Whether it holds ids and numbers, not prose. Runs of spaces may then separate the fields."""
 
 
 class Layout(NamedTuple):

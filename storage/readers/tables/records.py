@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.json
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.files.charsets import check_utf8
 from ritz.storage.readers.files.lines import Chunk, parse_in_order, quoted
 from ritz.storage.readers.tables.columns import SAMPLE_ROWS, Place, Rows, Table, counting_from, runs
 
@@ -35,7 +34,7 @@ def records_table(records: Iterable[Any]) -> Table:
 def json_table(chunks: Iterator[Chunk]) -> Table:
     """`chunks` begins with one that is not blank."""
     first = next(chunks)
-    check_utf8(first)
+    first.check_utf8()
     chunks = chain([first], chunks)
     if first.text.lstrip().startswith(b"["):
         return records_table(_array(chunks))
@@ -76,7 +75,7 @@ def _type_of(values: list[Any]) -> pa.DataType:
 
 
 def _parse(schema: pa.Schema, names: list[str], chunk: Chunk) -> Rows:
-    check_utf8(chunk)
+    chunk.check_utf8()
     place = partial(_place, chunk)
     # Arrow cannot be trusted with a chunk that begins with anything but an object.
     if chunk.text.startswith(b"{"):
@@ -121,7 +120,7 @@ def _array(chunks: Iterator[Chunk]) -> list[Any]:
     first = next(chunks)
     text = bytearray(first.text)
     while len(text) <= LARGEST_JSON_ARRAY and (chunk := next(chunks, None)):
-        check_utf8(chunk)
+        chunk.check_utf8()
         text += chunk.text
     if len(text) > LARGEST_JSON_ARRAY:
         raise InputError(
