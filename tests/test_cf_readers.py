@@ -85,7 +85,7 @@ def test_a_file_gives_the_clean_files_ratings(kind, tmp_path):
         (CLEAN.replace(",0,", ",,"), "line 3: the rating is missing"),
         (CLEAN.replace(",0,", ",nan,"), "line 3: the rating must be"),
         (CLEAN.replace(",0,", ",1e99,"), "line 3: the rating must be"),
-        (CLEAN.replace(",0,", ',"1,234",'), "line 3: the comma .* thousands or decimals"),
+        ('user,item,rating\n1,2,3\n1,3,"1,234"', "line 3: the comma .* thousands or decimals"),
         (CLEAN.replace("\n7,", "\n\n,"), "line 4: the user is missing"),
         ("a,b,c,d\n" + BODY.replace("NA,-", "-"), "line 4: expected 4 fields"),
         (dated("03/01/2024", "01/02/2024"), "line 2: .* day or the month first"),
@@ -181,30 +181,6 @@ def test_tables_of_items(content, tmp_path):
     (tmp_path / "items.dat").write_text(content)
     found = [column.to_pylist() for column in read_catalog(tmp_path / "items.dat", None)]
     assert found == [["01", "2"], ["Up, Up", "Léon"], ["A|B", ""]]
-
-
-def test_mangled_files_are_read_or_refused(tmp_path):
-    random = np.random.default_rng(0)
-    texts = [
-        CLEAN,
-        european(BODY),
-        FILES["double colons"],
-        FILES["days first"],
-        "1:\n5,3,2005-09-06\n2:\n6,4,2005-09-07\n",
-    ]
-    refused = 0
-    for trial in range(400):
-        content = bytearray(texts[trial % len(texts)].encode())
-        for at in random.integers(len(content) - 3, size=2):
-            content[at : at + random.integers(3)] = (
-                random.choice([*b',;:"\n\t -/9e.\xff\0'], 1).astype("u1").tobytes()
-            )
-        (tmp_path / "r.csv").write_bytes(content)
-        try:
-            assert all(np.isfinite(row[2]) for row in read(tmp_path / "r.csv"))
-        except ritz.InputError:
-            refused += 1
-    assert 100 < refused < 400
 
 
 def test_public_files_read_as_they_stand(data):

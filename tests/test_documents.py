@@ -255,7 +255,7 @@ def test_batches_depend_only_on_the_documents(saved, monkeypatch):
     monkeypatch.setattr(documents, "BATCH_BYTES", 100)
     monkeypatch.setattr(documents, "BATCH_DOCUMENTS", 8)
     monkeypatch.setattr(file_lines, "CHUNK_BYTES", 50)
-    texts = ["a" * 30] * 4 + ["b" * 500] + [""] * 10
+    texts = ["a" * 30] * 4 + ["b" * 500] + [""] * 9 + ["c"]
     for source in (texts, saved("a.txt", "\n".join(texts) + "\n")):
         assert [len(batch.texts) for batch in read_documents(source)] == [3, 1, 1, 8, 2]
 
@@ -312,7 +312,7 @@ def test_judgement_objects_and_pairs(saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("1 2 1\n1 3 high\n", "line 2: the grade must be a number"),
+        ("1 2 1\n1 3 high\n", "line 2: the grade must be a finite number"),
         ("1 2 1\n1 2 0\n", "line 2: .* both 1 and 0"),
         ("1 Q0 d 1 0.5 run\n", "found 6 fields"),
         ("1 28 0 0.0\n1 35 0 0.0\n1 38 0 0.0\n", "the second field varies"),

@@ -243,6 +243,9 @@ def test_floats_are_correctly_rounded(saved):
     for _ in range(3000):
         digits = "".join(map(str, rng.integers(0, 10, rng.integers(1, 25))))
         words += [f"-{digits}", f"{digits[:1]}.{digits[1:]}e{rng.integers(-320, 300)}"]
+        # These are the kernel's to convert, but for the ties.
+        words += [f"0.00{digits[:17]}", f"{digits[:9]}.{digits[9:18]}E{rng.integers(-99, 99)}"]
+        words += [f"{2**52 + int(digits[:15])}.5", f"{2**53 + int(digits[:15])}0e-1"]
     path = saved(f"{REAL}1 1 {len(words)}\n" + "".join(f"1 1 {word}\n" for word in words))
     assert load(path).data.tolist() == [float(word) for word in words]
 

@@ -4,6 +4,7 @@ import gzip
 import json
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,6 +87,23 @@ def test_an_older_10x_folder_with_a_prefix(tmp_path):
     (tmp_path / "GSM1_barcodes.tsv.gz").write_bytes(gzip.compress("\n".join(CELLS).encode()))
     result = ritz.svd(tmp_path, 2)
     assert (result.row_labels.tolist(), result.column_labels.tolist()) == (CELLS, GENES)
+
+
+@pytest.mark.parametrize("group", ["matrix", "GRCh38"])
+def test_cell_rangers_h5(group, tmp_path):
+    by_cell = sp.csc_array(COUNTS.T)
+    parts = {name: getattr(by_cell, name) for name in ("data", "indices", "indptr", "shape")}
+    parts["barcodes"], genes = np.array(CELLS, "S"), np.char.encode(GENES)
+    kinds = np.where(VARIABLE, b"Gene Expression", b"Antibody Capture")
+    newer = {"features/name": genes, "features/feature_type": kinds}
+    with h5py.File(tmp_path / "counts.h5", "w") as file:
+        for name, part in (parts | (newer if group == "matrix" else {"gene_names": genes})).items():
+            file[f"{group}/{name}"] = part
+    matrix = ritz.ingest(tmp_path / "counts.h5", tmp_path / "a.zarr", columns="Gene Expression")
+    kept = VARIABLE | (group != "matrix")
+    assert_same_matrix(matrix.to_scipy(), COUNTS[:, kept])
+    assert matrix.row_labels[:].tolist() == CELLS
+    assert matrix.column_labels[:].tolist() == np.array(GENES)[kept].tolist()
 
 
 def test_damaged_anndata_is_refused(tmp_path):

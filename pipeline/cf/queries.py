@@ -16,7 +16,7 @@ from ritz.storage.ids import Ids
 from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.readers.tables.columns import counting_from
 from ritz.storage.readers.tables.frames import cells_of
-from ritz.storage.readers.tables.quantities import Clock
+from ritz.storage.readers.tables.times import Clock
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS
 from ritz.tasks.ranking import Ranking, unit_rows

@@ -1,5 +1,7 @@
 """Choose the text, id and label columns of a table, and take the documents from them."""
 
+import logging
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,8 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.tables.cells import as_ids, as_strings
+from ritz.storage.readers.tables.cells import as_strings
 from ritz.storage.readers.tables.columns import Table, column_error, named_column, usual_column
+from ritz.storage.readers.tables.identifiers import IdColumn
+
+logger = logging.getLogger(__name__)
 
 TEXT_NAMES = ("text", "body", "content", "contents", "document", "doc", "abstract")
 ID_NAMES = ("id", "doc_id", "document_id", "docno", "query_id", "qid")
@@ -49,12 +54,13 @@ def table_documents(table: Table, options: Options) -> Iterator[Documents]:
         return
     texts, id, label = _choose(table, options)
     positions = list(dict.fromkeys(at for at in (*texts, id, label) if at is not None))
+    ids = IdColumn(table, encoding=options.encoding)
     for columns, place in table.read(positions):
         cells = dict(zip(positions, columns, strict=True))
         parts = [as_strings(cells[at], place, options.encoding) for at in texts]
         yield Documents(
             _joined(parts),
-            None if id is None else as_ids(cells[id], place, options.encoding),
+            None if id is None else ids.read(cells[id], place),
             None if label is None else as_strings(cells[label], place, options.encoding),
         )
 
@@ -76,7 +82,17 @@ def _choose(table: Table, options: Options) -> tuple[list[int], int | None, int 
         id = table.index_column
     if label is None:
         label = usual_column(table, LABEL_NAMES, [*texts, id])
+    if not options.columns and not table.has_header and begins_with_ids(*table.sample):
+        logger.warning("Taking the first column as the ids, and the second as the text.")
+        return [1], 0, None
     return texts or [_text_column(table, [id, label])], id, label
+
+
+def begins_with_ids(*columns: Sequence[str]) -> bool:
+    """Whether the rows are `id text`, as collections and queries are published with no header."""
+    if len(columns) != 2 or not len(set(columns[0])) == len(columns[0]) > 1:
+        return False
+    return all(re.fullmatch(r"\S*\d\S*", id) for id in columns[0]) and _is_prose(columns[1])
 
 
 def _text_column(table: Table, taken: list[int | None]) -> int:
@@ -103,7 +119,7 @@ def _is_numeric(values: list[Any]) -> bool:
     return all(str(value).lstrip("+-").replace(".", "").isdigit() for value in values)
 
 
-def _is_prose(values: list[str]) -> bool:
+def _is_prose(values: Sequence[str]) -> bool:
     """Most values are several words, or a long run of a script that has no spaces."""
     phrases = sum(
         any(map(str.isalpha, value))

@@ -1,17 +1,18 @@
 """Relevance judgements: how well each document answers each query."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from itertools import starmap
 from typing import Any
 
 from ritz.storage.errors import InputError, listed
 from ritz.storage.readers.files.locations import opened_file
-from ritz.storage.readers.tables.cells import as_ids
-from ritz.storage.readers.tables.columns import Cells, Place, Rows, Table, usual_column
+from ritz.storage.readers.tables.columns import Rows, Table, usual_column
 from ritz.storage.readers.tables.formats import read_table
 from ritz.storage.readers.tables.frames import frame_table
+from ritz.storage.readers.tables.identifiers import IdColumn
 from ritz.storage.readers.tables.layouts import Expected
+from ritz.storage.readers.tables.numbers import Numbers
 
 QUERY_NAMES = ("query_id", "qid", "query", "topic_id", "topic")
 DOCUMENT_NAMES = ("doc_id", "document_id", "corpus_id", "docno", "did", "pid", "document", "doc")
@@ -27,11 +28,14 @@ def read_judgements(source: object) -> dict[str, dict[str, float]]:
     """Query id -> document id -> grade. A pair that is listed without a grade has grade 1."""
     if isinstance(source, str | os.PathLike):
         with opened_file(source, "judgements") as file:
-            return _collected(_table_rows(read_table(file, os.fspath(source), _EXPECTED, None)))
+            return _collected(read_table(file, os.fspath(source), _EXPECTED, None))
     if table := frame_table(source):
-        return _collected(_table_rows(table))
+        return _collected(table)
     if isinstance(source, Mapping):
-        return _collected(_query_rows(query, judged) for query, judged in source.items())
+        names = ["query", "document", "grade"]
+        return _collected(
+            Table(names, [[name] for name in names], lambda _: starmap(_query_rows, source.items()))
+        )
     raise InputError(
         f"cannot read judgements from an object of type {type(source).__name__}; give a path, a "
         "DataFrame, or a dict of query to documents or to {document: grade}"
@@ -44,10 +48,6 @@ def _query_rows(query: object, judged: Any) -> Rows:
     pairs = list(judged.items()) if hasattr(judged, "items") else [(one, 1) for one in judged]
     columns = [[query] * len(pairs), [pair[0] for pair in pairs], [pair[1] for pair in pairs]]
     return Rows(columns, lambda row: f"query {query!r}")
-
-
-def _table_rows(table: Table) -> Iterator[Rows]:
-    return table.read(_choose(table)) if any(table.sample) else iter(())
 
 
 def _choose(table: Table) -> list[int]:
@@ -77,12 +77,12 @@ def _choose(table: Table) -> list[int]:
     return [query, document] if grade is None else [query, document, grade]
 
 
-def _collected(batches: Iterable[Rows]) -> dict[str, dict[str, float]]:
+def _collected(table: Table) -> dict[str, dict[str, float]]:
     judgements: dict[str, dict[str, float]] = {}
-    for columns, place in batches:
-        queries = as_ids(columns[0], place, noun="query").to_pylist()
-        documents = as_ids(columns[1], place, noun="document").to_pylist()
-        grades = _grades(columns[2], place) if len(columns) > 2 else [1.0] * len(queries)
+    ids, numbers = (IdColumn(table, "query"), IdColumn(table, "document")), Numbers("grade")
+    for columns, place in table.read(_choose(table)) if any(table.sample) else ():
+        queries, documents = (ids[at].read(columns[at], place).to_pylist() for at in (0, 1))
+        grades = numbers.read(columns[2], place).tolist() if columns[2:] else [1.0] * len(queries)
         for row, (query, document, grade) in enumerate(
             zip(queries, documents, grades, strict=True)
         ):
@@ -95,18 +95,3 @@ def _collected(batches: Iterable[Rows]) -> dict[str, dict[str, float]]:
     if not judgements:
         raise InputError("there are no judgements; list at least one query and document")
     return judgements
-
-
-def _grades(cells: Cells, place: Place) -> list[float]:
-    grades = []
-    for row, cell in enumerate(cells if isinstance(cells, list) else cells.to_pylist()):
-        try:
-            grade = float(
-                cell.replace(",", ".").replace("−", "-") if isinstance(cell, str) else cell
-            )
-        except (TypeError, ValueError):
-            grade = math.nan
-        if not math.isfinite(grade):
-            raise InputError(f"{place(row)}: the grade must be a number; found {cell!r}")
-        grades.append(grade)
-    return grades

@@ -4,24 +4,33 @@ import logging
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ritz.storage.errors import InputError, listed, naming
-from ritz.storage.readers.documents.columns import USUAL_NAMES, Documents, Options, table_documents
+from ritz.storage.readers.documents.columns import (
+    USUAL_NAMES,
+    Documents,
+    Options,
+    begins_with_ids,
+    table_documents,
+)
 from ritz.storage.readers.documents.objects import text_documents
 from ritz.storage.readers.files.charsets import encoding_of, to_text
 from ritz.storage.readers.files.lines import CHUNK_BYTES, LONGEST_DOCUMENT, Chunk, one_string
 from ritz.storage.readers.files.locations import Location, format_suffix, opened
 from ritz.storage.readers.files.trees import Member, archive_members, folder_members
-from ritz.storage.readers.tables.columns import Table
+from ritz.storage.readers.tables.columns import SAMPLE_ROWS, Table
+from ritz.storage.readers.tables.delimited import delimited_table
 from ritz.storage.readers.tables.formats import TABLE_SUFFIXES, table_or_lines
 from ritz.storage.readers.tables.layouts import Expected
 
 logger = logging.getLogger(__name__)
 
+_MARKED_UP = re.compile(rb"\s*(\.I +\d+\s+\.[A-Z]\s|<(doc|top)>\s*<|<\?xml )", re.IGNORECASE)
 _BESIDE_TABLES = re.compile(
     r"_SUCCESS|_(common_)?metadata|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE
 )
@@ -40,16 +49,43 @@ def path_documents(location: Location, options: Options) -> Iterator[Documents]:
 
 
 def _file_documents(file: BinaryIO, name: str, options: Options) -> Iterator[Documents]:
-    content = table_or_lines(file, name, Expected(USUAL_NAMES, options.columns), options.encoding)
+    expected = Expected(USUAL_NAMES, options.columns)
+    content = table_or_lines(file, name, expected, options.encoding)
     if isinstance(content, Table):
         return table_documents(content, options)
-    return map(_line_documents, content)
+    first = next(content)
+    content = chain([first], content)
+    if _MARKED_UP.match(first.text):
+        raise InputError(
+            "it is in SMART, TREC or XML form, which is not read; save it as JSON Lines or CSV, "
+            "with an id and a text for each document"
+        )
+    lines = first.text[:CHUNK_BYTES].decode(errors="replace").split("\n")[:-1][:SAMPLE_ROWS]
+    rows = [line.split("\t", 2) for line in lines if line.strip()]
+    if {*map(len, rows)} == {2} and begins_with_ids(*zip(*rows, strict=True)):
+        return table_documents(
+            delimited_table(content, expected._replace(positional=True), ".tsv"), options
+        )
+    return _line_documents(content)
 
 
-def _line_documents(chunk: Chunk) -> Documents:
-    chunk.check_utf8()
-    lines = pc.split_pattern(one_string(chunk.text[:-1]), "\n")
-    return Documents(lines.flatten(), None, None)
+def _line_documents(chunks: Iterator[Chunk]) -> Iterator[Documents]:
+    """A blank line is an empty document, unless only blank lines follow it."""
+    blank = 0
+    for chunk in chunks:
+        chunk.check_utf8()
+        end = 0
+        if not chunk.text.isspace():
+            end = chunk.text.index(b"\n", len(chunk.text.rstrip())) + 1
+            for done in range(0, blank, CHUNK_BYTES):
+                yield _split(b"\n" * (min(blank - done, CHUNK_BYTES) - 1))
+            yield _split(chunk.text[: end - 1])
+            blank = 0
+        blank += chunk.text.count(b"\n", end)
+
+
+def _split(lines: bytes) -> Documents:
+    return Documents(pc.split_pattern(one_string(lines), "\n").flatten(), None, None)
 
 
 def _tree_documents(members: list[Member], options: Options) -> Iterator[Documents]:

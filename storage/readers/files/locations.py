@@ -21,6 +21,7 @@ REMOTE_BLOCK_BYTES = 2**23
 ALWAYS_UNPACKED = 2**29
 LARGEST_EXPANSION = 200
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "xz"} | {
     b"BZh%d" % level: "bz2" for level in range(1, 10)

@@ -13,7 +13,14 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.files.locations import ZIP_MAGIC, Location, decompressed, open_zip, opened
+from ritz.storage.readers.files.locations import (
+    ZIP_MAGIC,
+    Location,
+    check_expansion,
+    decompressed,
+    open_zip,
+    opened,
+)
 
 LARGEST_UNPACKED_TAR = 2**36
 
@@ -38,7 +45,7 @@ def _walk(top: Location, folder: str, parents: tuple[str, ...]) -> Iterator[str]
     for entry in top.filesystem.ls(here, detail=True):
         found = entry["name"].rstrip("/")
         path = posixpath.join(folder, posixpath.basename(found))
-        if _is_hidden(path) or found == here:
+        if is_hidden(path) or found == here:
             continue
         is_link = entry.get("islink")
         if top.filesystem.isdir(found) if is_link else entry["type"] == "directory":
@@ -49,7 +56,7 @@ def _walk(top: Location, folder: str, parents: tuple[str, ...]) -> Iterator[str]
             raise InputError(f"{path} is a broken link, a pipe or a device; remove it")
 
 
-def _is_hidden(path: str) -> bool:
+def is_hidden(path: str) -> bool:
     system_files = ("__MACOSX", "Thumbs.db", "desktop.ini")
     return any(part.startswith(".") or part in system_files for part in path.split("/"))
 
@@ -62,7 +69,7 @@ def archive_members(file: BinaryIO) -> Iterator[list[Member] | None]:
     if opening.startswith(ZIP_MAGIC):
         with open_zip(file) as archive:
             if {"[Content_Types].xml", "META-INF/manifest.xml"} & set(archive.namelist()):
-                raise InputError("it is an office document; save it as plain text or CSV")
+                raise InputError("it is a workbook or other office file; save it as CSV or text")
             entries = (entry for entry in archive.infolist() if not entry.is_dir())
             yield _as_folder(
                 {entry.filename: partial(_unzipped, archive, entry) for entry in entries}
@@ -79,7 +86,7 @@ def archive_members(file: BinaryIO) -> Iterator[list[Member] | None]:
 def _as_folder(openers: dict[str, Any]) -> list[Member]:
     """The members with the paths they would have inside the folder that was archived."""
     members = [Member(_normal(path), opener) for path, opener in openers.items()]
-    members = [member for member in members if not _is_hidden(member.path)]
+    members = [member for member in members if not is_hidden(member.path)]
     tops = {"".join(member.path.partition("/")[:2]) for member in members}
     top = tops.pop() if len(tops) == 1 else ""
     cut = len(top) if top.endswith("/") else 0
@@ -110,11 +117,13 @@ def _unpack(file: BinaryIO, spool: BinaryIO) -> dict[str, tuple[int, int]]:
             if entry.islnk() or entry.issym():
                 folder = posixpath.dirname(path) if entry.issym() else ""
                 links[path] = _normal(posixpath.join(folder, entry.linkname))
-            elif not _is_hidden(path) and (content := archive.extractfile(entry)):
+            elif not is_hidden(path) and (content := archive.extractfile(entry)):
                 if spool.tell() + entry.size > LARGEST_UNPACKED_TAR:
                     raise InputError(
                         f"a tar archive is limited to {LARGEST_UNPACKED_TAR:,} bytes; unpack it"
                     )
+                if entry.issparse():
+                    check_expansion(entry.offset_data, spool.tell() + entry.size)
                 spans[path] = spool.tell(), entry.size
                 shutil.copyfileobj(content, spool)
         # tarfile takes a missing or damaged header for the end of the archive.
@@ -124,7 +133,7 @@ def _unpack(file: BinaryIO, spool: BinaryIO) -> dict[str, tuple[int, int]]:
     for path, target in links.items():
         if target in spans:
             spans[path] = spans[target]
-        elif not _is_hidden(path):
+        elif not is_hidden(path):
             raise InputError(f"{path} links to no file in the archive; unpack the archive first")
     return spans
 

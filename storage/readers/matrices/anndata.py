@@ -9,20 +9,21 @@ import numpy as np
 
 from ritz.storage.errors import InputError, listed
 from ritz.storage.labelled import labelled
-from ritz.storage.labels import as_labels
-from ritz.storage.readers.files.locations import Location
+from ritz.storage.labels import as_labels, check_labels
+from ritz.storage.readers.files.locations import Location, check_expansion
 from ritz.storage.readers.matrices.pieces import from_compressed, from_dense
-from ritz.storage.sources import Source
+from ritz.storage.sources import Array, Source, check_shape
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _LONG = 1000
+MOST_NAMES = 2**28
 
 
 def h5py() -> Any:
     try:
         return import_module("h5py")
     except ImportError:
-        raise InputError(".h5ad files need h5py; run `pip install 'ritz[h5ad]'`") from None
+        raise InputError(".h5ad and .h5 files need h5py; run `pip install 'ritz[h5ad]'`") from None
 
 
 def is_anndata(location: Location) -> bool:
@@ -47,18 +48,28 @@ def opened_anndata(location: Location) -> Iterator[Any]:
                 yield root
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError) as error:
+    except (
+        OSError,
+        LookupError,
+        RuntimeError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+    ) as error:
         raise InputError(f"it is damaged, or not AnnData ({error})") from error
 
 
 def read_group(root: Any, layer: str | None) -> Source:
     if not hasattr(root, "keys") or "obs" not in root:
-        raise InputError("it has no `obs`, so it is not AnnData; no other HDF5 or Zarr is read")
+        raise InputError("it has no `obs`, so it is not AnnData; nor is it 10x data")
     paths = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in root.get("layers", ())}
     name = _chosen([name for name, path in paths.items() if path in root], layer)
     node, var = root[paths[name]], root["raw/var" if paths[name] == "raw/X" else "var"]
-    masks = {key: var[key][:] for key in _members(var) if _dtype(var[key]) == "b"}
-    return labelled(_matrix(node), (_names(root["obs"]), _names(var)), masks)
+    masks = {key: loaded(var[key]) for key in _members(var) if _dtype(var[key]) == "b"}
+    labels = _names(root["obs"]), _names(var)
+    check_labels(labels, _shape(node))  # Now, since the declared shape may be far too large.
+    return labelled(_matrix(node), labels, masks)
 
 
 def read_object(data: Any, layer: str | None, read: Callable[[Any], Source]) -> Source:
@@ -78,14 +89,24 @@ def _chosen(names: list[str], layer: str | None) -> str:
     return layer or "X"
 
 
+def _shape(node: Any) -> tuple[int, int]:
+    sides = (
+        node.shape
+        if hasattr(node, "shape")
+        else node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
+    )
+    check_shape(shape := tuple(map(int, sides)))
+    return shape[0], shape[1]
+
+
 def _matrix(node: Any) -> Source:
     if hasattr(node, "shape"):
         return from_dense(node)
-    attributes = node.attrs
-    layout = str(attributes.get("encoding-type") or attributes["h5sparse_format"])
-    rows, columns = map(int, attributes["shape" if "shape" in attributes else "h5sparse_shape"])
+    layout = str(node.attrs.get("encoding-type") or node.attrs["h5sparse_format"])
+    if "csr" not in layout and "csc" not in layout:
+        raise InputError(f"its matrix is of the unknown kind {layout!r}")
     arrays = node["indptr"], _whole(node["indices"]), _whole(node["data"])
-    return from_compressed((rows, columns), *arrays, by_row=layout.startswith("csr"))
+    return from_compressed(_shape(node), *arrays, by_row="csr" in layout)
 
 
 def _whole(array: Any) -> Any:
@@ -105,18 +126,26 @@ def _dtype(node: Any) -> str:
     return str(node.dtype.kind) if hasattr(node, "dtype") else ""
 
 
-def _names(frame: Any) -> Any:
+def _names(frame: Any) -> Array:
     if not hasattr(frame, "keys"):  # The oldest files hold a frame as one array of records.
-        names = frame[:][frame.dtype.names[0]]
-    else:
-        index = frame[frame.attrs["_index"]]
-        if hasattr(index, "dtype"):
-            names = index[:]
-        else:
-            names = (
-                index["values"][:]
-                if "values" in index
-                else index["categories"][:][index["codes"][:]]
-            )
+        return as_texts(loaded(frame)[frame.dtype.names[0]])
+    index = frame[frame.attrs["_index"]]
+    if hasattr(index, "dtype"):
+        return as_texts(loaded(index))
+    if "values" in index:
+        return as_texts(loaded(index["values"]))
+    return as_texts(loaded(index["categories"])[loaded(index["codes"])])
+
+
+def loaded(array: Any) -> Any:
+    """The whole of an array with an entry for each row or column."""
+    if array.size > MOST_NAMES or array.size * array.dtype.itemsize > 64 * MOST_NAMES:
+        raise InputError(f"{array.name} is past the limit of {MOST_NAMES:,} names")
+    if hasattr(array, "id"):  # HDF5 fills in what was never written.
+        check_expansion(array.id.get_storage_size(), array.size * max(array.dtype.itemsize, 64))
+    return array[:]
+
+
+def as_texts(names: Array) -> Array:
     texts = [name.decode() if isinstance(name, bytes) else str(name) for name in names.tolist()]
     return np.array(texts, np.dtypes.StringDType())

@@ -150,9 +150,13 @@ def _parse(header: Header, chunk: Chunk) -> tuple[Tokens, dict[str, Array]]:
         offset = tokens.line_offsets[uneven.argmax()]
         raise chunk.fault(offset, f"expected '{' '.join(header.fields)}'")
     numbers = tokens.numbers()
-    parts = {}
+    parts, is_even = {}, len(numbers) == len(lengths) * len(header.fields)
     for position, field in enumerate(header.fields):
-        given = numbers[position:].take(tokens.line_starts[:-1])
+        given = (
+            numbers[position :: len(header.fields)].copy()
+            if is_even
+            else numbers[position:].take(tokens.line_starts[:-1])
+        )
         if field == "value":
             parts[field] = given
             continue

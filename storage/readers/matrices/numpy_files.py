@@ -19,10 +19,12 @@ from ritz.storage.readers.matrices.pieces import (
     from_compressed,
     from_coordinates,
     from_dense,
+    spans,
 )
 from ritz.storage.sources import Array, Source, check_shape, stored_dtype
 
-LARGEST_READ = 2**24
+LARGEST_READ = 2**33
+STEP_BYTES = 2**18
 CUT_SHORT = "the file is cut short: it holds fewer values than its header declares"
 
 
@@ -67,14 +69,16 @@ class NpyStream:
         return self._read(size).reshape(self.shape).tolist()
 
     def _read(self, size: int) -> Array:
-        # In steps, so that a header which lies about the size cannot exhaust memory.
-        data = bytearray()
-        while len(data) < size:
-            part = self._file.read(min(size - len(data), LARGEST_READ))
-            if not part:
+        # Steps stay in the processor's cache, and room that is never written takes no memory.
+        if size > LARGEST_READ:
+            raise InputError(f"a row is longer than the limit of {LARGEST_READ:,} bytes")
+        data = np.empty(size, np.uint8)
+        for span in spans(size, STEP_BYTES):
+            part = self._file.read(span.stop - span.start)
+            if len(part) < span.stop - span.start:
                 raise InputError(CUT_SHORT)
-            data += part
-        return np.frombuffer(data, self.dtype)
+            data[span] = np.frombuffer(part, np.uint8)
+        return data.view(self.dtype)
 
 
 def read_npy(file: IO[bytes], *, mappable: bool = False) -> Source:
@@ -99,6 +103,8 @@ def read_npz(file: BinaryIO) -> Source:
             return _read_sparse(archive, file)
         if len(names) == 1 and names[0].endswith(".npy"):
             return read_npy(archive.open(names[0]))
+    if "[Content_Types].xml" in names:
+        raise InputError("it is a workbook or other office file; save it as CSV")
     raise InputError(
         f"the archive holds {', '.join(names[:8]) or 'nothing'}; expected a matrix written by "
         "scipy.sparse.save_npz, or a single NumPy array"

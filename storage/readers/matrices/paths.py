@@ -10,17 +10,20 @@ from typing import Any, BinaryIO
 
 from ritz.storage.errors import InputError, listed, naming
 from ritz.storage.readers.files.lines import decoded
-from ritz.storage.readers.files.locations import ZIP_MAGIC, Location, locate, opened
+from ritz.storage.readers.files.locations import ZIP_MAGIC, Location, format_suffix, locate, opened
+from ritz.storage.readers.files.trees import is_hidden
 from ritz.storage.readers.matrices.anndata import is_anndata, opened_anndata, read_group
 from ritz.storage.readers.matrices.numpy_files import read_npy, read_npz
-from ritz.storage.readers.matrices.ten_x import as_cells_by_genes
+from ritz.storage.readers.matrices.ten_x import as_cells_by_genes, counts_group, read_counts
 from ritz.storage.sources import Ordered, Source
 
 FORMATS = (
-    "AnnData, 10x folders, and Matrix Market (.mtx), SciPy .npz, NumPy .npy, svmlight/LIBSVM and "
-    "UCI bag-of-words"
+    "AnnData, 10x data, Matrix Market (.mtx), SciPy .npz, NumPy .npy, svmlight/LIBSVM, UCI "
+    "bag-of-words, and .csv, .tsv, .txt or .parquet tables of numbers"
 )
 MOST_FOLDER_FILES = 100
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".pq", "")
 
 
 def read_file(location: str | os.PathLike[Any], layer: str | None = None) -> Source:
@@ -47,18 +50,27 @@ def _kept_open(steps: Iterator[Any]) -> Source:
 def _source_then_pieces(location: Location) -> Iterator[Any]:
     """One generator, so that the file stays open and is named in errors until the last piece."""
     with naming(location.name), opened(location) as file:
-        reader = _reader_for(file)
-        if reader is None:
+        source = None
+        if reader := _reader_for(file):
+            file.seek(0)
+            source = reader(file)
+        elif format_suffix(location.name) in _TABLE_SUFFIXES:
+            from ritz.storage.readers.matrices.tabular import read_tabular
+
+            source = read_tabular(file, location.name)
+        if source is None:
             file.seek(0)
             problem = "the format is not recognised" if file.read(1) else "the file is empty"
             raise InputError(f"{problem}; ritz reads {FORMATS}, plain or as .gz, .bz2 or .xz")
-        file.seek(0)
-        yield from _with_pieces(reader(file))
+        yield from _with_pieces(source)
 
 
 def _anndata_then_pieces(location: Location, layer: str | None) -> Iterator[Any]:
     with naming(location.name), opened_anndata(location) as root:
-        yield from _with_pieces(read_group(root, layer))
+        counts = counts_group(root)
+        if counts is not None and layer is not None:
+            raise InputError("10x data has no layers; leave `layer` out")
+        yield from _with_pieces(read_group(root, layer) if counts is None else read_counts(counts))
 
 
 def _with_pieces(source: Source) -> Iterator[Any]:
@@ -78,10 +90,11 @@ def _only_matrix(folder: Location) -> Location:
     name = folder.name
     paths = folder.filesystem.ls(folder.path, detail=False)
     paths = sorted(posixpath.basename(path.rstrip("/")) for path in paths)
-    paths = [path for path in paths if not path.startswith(".")]
+    paths = [path for path in paths if not is_hidden(path)]
     if len(paths) > MOST_FOLDER_FILES:
         raise InputError(f"the folder {name} holds {len(paths):,} files; give the path of one")
-    matrices: list[str] = list(filter(is_matrix, paths))
+    tables = [path for path in paths if format_suffix(path) in (".csv", ".tsv", ".parquet")]
+    matrices = list(filter(is_matrix, paths)) or tables * (len(tables) == 1)
     if len(matrices) > 1:
         raise InputError(
             f"the folder {name} holds {len(matrices)} matrices ({listed(matrices)}); "
@@ -105,7 +118,10 @@ def _reader_for(file: BinaryIO) -> Callable[[BinaryIO], Source] | None:
     # These load Arrow and numba, which the binary formats do not need.
     from ritz.storage.readers.matrices import bag_of_words, matrix_market, svmlight
 
-    opening = next(decoded(file))
+    try:
+        opening = next(decoded(file))
+    except InputError:  # It is not text.
+        return None
     if matrix_market.BANNER.match(opening):
         return matrix_market.read_matrix_market
     if bag_of_words.OPENING.match(opening):

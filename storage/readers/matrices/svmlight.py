@@ -98,8 +98,8 @@ def _survey(chunk: Chunk) -> Survey:
         raise tokens.fault(int(wrong.argmax()), "expected 'target index:value ...'")
 
     positions = np.flatnonzero(is_index)
-    indices = tokens.integers[positions]
-    valid = (indices >= 0) & (indices <= LARGEST_SIDE)
+    indices = tokens.simple[positions]
+    valid = (indices >= 0) & (indices <= LARGEST_SIDE) & (indices == indices.round())
     if not valid.all():
         problem = f"an index must be a whole number from 0 to {LARGEST_SIDE:,}"
         raise tokens.fault(positions[valid.argmin()], problem)

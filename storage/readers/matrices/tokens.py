@@ -1,12 +1,14 @@
 """Find the numbers in a chunk of text.
 
-A kernel splits the text and converts short integers, which are exact in float64. It packs the
-other tokens into an Arrow string array, because Arrow's conversion is correctly rounded.
+A kernel splits the text and converts the numbers that it can prove correctly rounded, which is
+nearly all. It packs the other tokens into an Arrow string array, for Arrow to convert.
 """
 
 import re
 from bisect import bisect_left
+from fractions import Fraction
 
+import numba
 import numpy as np
 import pyarrow as pa
 
@@ -16,12 +18,16 @@ from ritz.storage.readers.files.lines import Chunk, quoted
 from ritz.storage.sources import Array
 
 WORD, SPACE, NEWLINE, COMMENT, JOINER = range(5)
-PLUS, MINUS, ZERO, NINE = b"+-09"
-EXACT_DIGITS = 15
+PLUS, MINUS, POINT, ZERO, NINE, EXPONENT = b"+-.09e"
+MOST_DIGITS = 18
+LARGEST_POWER = 99
 SPACES = b" \t\v\f\x1a"  # DOS ends a file with Ctrl-Z.
 
 # Fortran writes its exponents with D.
-_SPELLING = np.frombuffer(bytes.maketrans(b"dD", b"ee"), np.uint8)
+_SPELLING = np.frombuffer(bytes.maketrans(b"dDE", b"eee"), np.uint8)
+_TENS = [Fraction(10) ** power for power in range(-LARGEST_POWER, LARGEST_POWER + 1)]
+_POWERS = np.array([(float(ten), float(ten - Fraction(float(ten)))) for ten in _TENS])
+"""Powers of ten, each as the sum of two floats."""
 
 
 def syntax(comment: bytes, joiners: bytes = b"") -> Array:
@@ -49,7 +55,6 @@ class Tokens:
         n_tokens, n_lines, n_packed, complete = _split(
             np.frombuffer(chunk.text, np.uint8),
             roles,
-            _SPELLING,
             numbers,
             endings,
             line_starts,
@@ -58,8 +63,8 @@ class Tokens:
             packed_tokens,
             packed_ends,
         )
-        self.integers = numbers[:n_tokens]
-        """The value of each token that is a short integer, and NaN for the others."""
+        self.simple = numbers[:n_tokens]
+        """The value of each token that the kernel converted, and NaN for the others."""
         self.endings = endings[:n_tokens]
         """The byte that follows each token."""
         self.line_starts = line_starts[: n_lines + 1]
@@ -74,8 +79,8 @@ class Tokens:
             raise chunk.fault(line_offsets[n_lines - 1], "a number is missing")
 
     def numbers(self) -> Array:
-        """The value of every token, all finite. They take the place of `integers`."""
-        values = _to_floats(self._packed)
+        """The value of every token, all finite. They take the place of `simple`."""
+        values = _to_floats(self._packed) if len(self._packed) else np.empty(0)
         if values is None:
             bad = bisect_left(
                 range(len(self._packed)),
@@ -83,8 +88,8 @@ class Tokens:
                 key=lambda last: _to_floats(self._packed[: last + 1]) is None,
             )
             raise self.fault(self._packed_tokens[bad], "expected finite numbers, such as -1.5e3")
-        self.integers[self._packed_tokens] = values
-        return self.integers
+        self.simple[self._packed_tokens] = values
+        return self.simple
 
     def fault(self, token: int, problem: str) -> InputError:
         """An error that names the line of the token with this index."""
@@ -105,11 +110,68 @@ def _to_floats(strings: pa.Array) -> Array | None:
     return values if np.isfinite(values).all() else None
 
 
+# Counting references to `text` on each call would double the time.
+_inlined = numba.njit(_nrt=False, forceinline=True)
+
+
+@_inlined
+def _digits(text: Array, at: np.uint64, number: int) -> tuple[int, np.uint64]:
+    """`number` with the digits from `at` appended, and where they end."""
+    while ZERO <= text[at] <= NINE:
+        number = number * 10 + (np.int64(text[at]) - ZERO)  # type: ignore[assignment]
+        at += np.uint64(1)
+    return number, at
+
+
+@_inlined
+def _decimal(text: Array, first: np.uint64) -> tuple[float, np.uint64]:
+    """The unsigned number at `first`, or -1 if in any doubt; and where it ends."""
+    one = np.uint64(1)
+    number, at = _digits(text, first, 0)
+    count, power = np.int64(at - first), 0
+    if text[at] == POINT:
+        point = at = at + one
+        if number == 0 and 0 < count <= MOST_DIGITS:
+            while text[at] == ZERO:  # Leading zeros take no room.
+                at += one
+            count = np.int64(1)
+        significant = at
+        number, at = _digits(text, at, number)
+        count, power = count + np.int64(at - significant), -int(np.int64(at - point))
+    if not 0 < count <= MOST_DIGITS:
+        return -1.0, at
+    if _SPELLING[text[at]] == EXPONENT:
+        sign = text[at + one]
+        start = at + one + np.uint64((sign == PLUS) | (sign == MINUS))
+        exponent, at = _digits(text, start, 0)
+        if not 0 < at - start < 4:
+            return -1.0, at
+        power += -exponent if sign == MINUS else exponent
+    return float(number) if power == 0 else _scaled(number, power), at
+
+
+@_inlined
+def _scaled(number: int, power: int) -> float:
+    """number * 10**power, or -1 if some 100 bits of it do not settle how it rounds."""
+    if abs(power) > LARGEST_POWER:
+        return -1.0
+    a, b = float(number), _POWERS[power + LARGEST_POWER, 0]
+    a_rest, b_rest = float(number - int(a)), _POWERS[power + LARGEST_POWER, 1]
+    # Dekker's product: halves of 26 bits multiply exactly, which gives the error of a * b.
+    a_high, b_high = a * (2.0**27 + 1), b * (2.0**27 + 1)
+    a_high, b_high = a_high - (a_high - a), b_high - (b_high - b)
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    rest = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    rest += a * b_rest + a_rest * b
+    doubt = product * 2.0**-96
+    rounded: float = product + (rest + doubt)
+    return rounded if rounded == product + (rest - doubt) else -1.0
+
+
 @kernel
 def _split(
     text: Array,
     roles: Array,
-    spelling: Array,
     numbers: Array,
     endings: Array,
     line_starts: Array,
@@ -148,17 +210,14 @@ def _split(
         if negative or text[at] == PLUS:
             at += one
         digits = at
-        integer = 0
-        while ZERO <= text[at] <= NINE:
-            integer = integer * 10 + (text[at] - ZERO)
-            at += one
-        if roles[text[at]] != WORD and 0 < at - digits <= EXACT_DIGITS:
-            numbers[n_tokens] = -float(integer) if negative else float(integer)
+        value, at = _decimal(text, at)
+        if roles[text[at]] != WORD and value >= 0:
+            numbers[n_tokens] = -value if negative else value
         else:
             # Not every version of Arrow takes a leading plus sign.
             at = first if negative or text[digits] == MINUS or text[digits] == PLUS else digits
             while roles[text[at]] == WORD:
-                packed[filled] = spelling[text[at]]
+                packed[filled] = _SPELLING[text[at]]
                 filled += one
                 at += one
             numbers[n_tokens] = np.nan

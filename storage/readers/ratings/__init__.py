@@ -21,7 +21,7 @@ from ritz.storage.readers.ratings.netflix import netflix_table
 from ritz.storage.readers.tables.columns import counting_from
 from ritz.storage.readers.tables.formats import read_table
 from ritz.storage.readers.tables.frames import frame_table
-from ritz.storage.readers.tables.quantities import as_numbers
+from ritz.storage.readers.tables.numbers import Numbers
 from ritz.storage.sources import Entries
 
 BATCH_RATINGS = 2**20
@@ -50,7 +50,9 @@ def matrix_ratings(batches: Iterable[Entries]) -> Iterator[Batch]:
     """Every stored value is a rating, zeros too."""
     for rows, columns, values in batches:
         ids = (pa.array(side.astype(np.int64)) for side in (rows, columns))
-        numbers = as_numbers(pa.array(values), counting_from(0, "stored value"), "rating")
+        numbers = Numbers("rating", np.float32).read(
+            pa.array(values), counting_from(0, "stored value")
+        )
         yield Batch(next(ids), next(ids), numbers, None)
 
 

@@ -13,11 +13,12 @@ from ritz.storage.errors import InputError, listed
 from ritz.storage.readers.files.lines import read_chunks
 from ritz.storage.readers.files.locations import opened_file
 from ritz.storage.readers.ratings.columns import ITEM_NAMES
-from ritz.storage.readers.tables.cells import as_ids, as_strings
+from ritz.storage.readers.tables.cells import as_strings
 from ritz.storage.readers.tables.columns import Cells, Rows, Table, usual_column
 from ritz.storage.readers.tables.delimited import delimited_table
 from ritz.storage.readers.tables.formats import read_table
 from ritz.storage.readers.tables.frames import frame_table
+from ritz.storage.readers.tables.identifiers import IdColumn
 from ritz.storage.readers.tables.layouts import Expected
 
 _ID_NAMES = (*(name for name in ITEM_NAMES if name.endswith("id")), "id", *ITEM_NAMES)
@@ -69,6 +70,7 @@ def _collected(table: Table) -> Catalog:
 def _batches(table: Table) -> Iterator[tuple[Any, Any, Any]]:
     chosen, flags = _choose(table)
     present = [at for at in chosen if at is not None]
+    items = IdColumn(table, "item")
     for rows in table.read(present + flags):
         cells = dict(zip(present + flags, rows.columns, strict=True))
         blank = [""] * len(rows.columns[0])
@@ -82,7 +84,7 @@ def _batches(table: Table) -> Iterator[tuple[Any, Any, Any]]:
                 [n for n, mark in zip(names, row, strict=True) if mark == "1"] for row in marks
             ]
         yield (
-            as_ids(ids, rows.place, noun="item"),
+            items.read(ids, rows.place),
             as_strings(titles, rows.place),
             _genres(genres, rows),
         )

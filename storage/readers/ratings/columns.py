@@ -1,7 +1,6 @@
 """Find the users, items, ratings and times among a table's columns."""
 
 import logging
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.tables.cells import as_ids
 from ritz.storage.readers.tables.columns import (
-    Rows,
     Table,
     column_error,
     named_column,
+    plain,
     usual_column,
 )
+from ritz.storage.readers.tables.identifiers import IdColumn
 from ritz.storage.readers.tables.layouts import Expected
-from ritz.storage.readers.tables.quantities import NUMBER, Clock, as_numbers
+from ritz.storage.readers.tables.numbers import Numbers
+from ritz.storage.readers.tables.times import Clock
 from ritz.storage.sources import Array
 
 logger = logging.getLogger(__name__)
@@ -83,32 +83,23 @@ class Reading:
 def table_ratings(table: Table, reading: Reading) -> Iterator[Batch]:
     if not any(table.sample):
         return
-    skip = not table.has_header and _begins_with_names(table)
-    if skip:
-        table = table._replace(names=[cells[0] for cells in table.sample], has_header=True)
-    chosen, clock = _choose(table, reading), Clock(reading.time_format)
-    for rows in table.read(list(chosen.values())):
-        columns, place = _without_first(rows) if skip else rows
-        skip, cells = False, dict(zip(chosen, columns, strict=True))
-        if len(columns[0]):
-            users, items = (as_ids(cells[role], place, noun=role) for role in ("user", "item"))
-            values = np.ones(len(users), np.float32)
-            if "rating" in cells:
-                values = as_numbers(cells["rating"], place, "rating")
-            times = clock.seconds(cells["time"], place) if "time" in cells else None
-            yield Batch(users, items, values, times)
-
-
-def _without_first(rows: Rows) -> Rows:
-    return Rows([cells[1:] for cells in rows.columns], lambda row: rows.place(row + 1))
-
-
-def _begins_with_names(table: Table) -> bool:
-    """A header of unfamiliar names shows by having no digit, above a column of numbers."""
-    if any(re.search(r"^\W*\d", cells[0]) for cells in table.sample):
-        return False
-    below = (cells[1:] for cells in table.sample if cells[1:])
-    return any(all(re.match(NUMBER, cell) for cell in cells) for cells in below)
+    chosen = _choose(table, reading)
+    users, items = IdColumn(table, "user"), IdColumn(table, "item")
+    ratings = Numbers("rating", np.float32, table.separator)
+    clock = Clock(
+        reading.time_format, "time" in chosen and "date" in plain(table.names[chosen["time"]])
+    )
+    for columns, place in table.read(list(chosen.values())):
+        cells = dict(zip(chosen, columns, strict=True))
+        if count := len(columns[0]):
+            yield Batch(
+                users.read(cells["user"], place),
+                items.read(cells["item"], place),
+                ratings.read(cells["rating"], place)
+                if "rating" in cells
+                else np.ones(count, np.float32),
+                clock.seconds(cells["time"], place) if "time" in cells else None,
+            )
 
 
 def _choose(table: Table, reading: Reading) -> dict[str, int]:
@@ -125,8 +116,14 @@ def _choose(table: Table, reading: Reading) -> dict[str, int]:
     spare = [at for at, name in enumerate(table.names) if at not in taken and name]
     needed = [role for role in roles[: 3 if reading.rated else 2] if role not in chosen]
     if table.names == [str(at) for at in range(len(table.names))]:
-        if len(table.names) > 4 and needed:
-            raise column_error(table, f"{len(table.names)} columns have no names", needed[0])
+        if len(table.names) > 4:  # Rows may end in separators.
+            spare = [at for at in spare if at < 3 or any(cell != "" for cell in table.sample[at])]
+        if len(spare) + len(chosen) > 4 and needed:
+            problem = (
+                f"{len(table.names)} columns have no names (ritz reads a rating a row, so turn a "
+                "table with a column for each item into rows)"
+            )
+            raise column_error(table, problem, needed[0])
         open_roles = [role for role in _ROLES if role not in chosen]
         chosen |= {role: at for role, at in zip(open_roles, spare, strict=False) if role in roles}
     elif needed and (len(spare) == len(needed) or not chosen and len(needed) < len(spare) <= 4):

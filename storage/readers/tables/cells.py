@@ -95,6 +95,7 @@ def as_ids(cells: Cells, place: Place, encoding: str | None = None, noun: str = 
     lengths = byte_lengths(ids)
     if not lengths.all():
         raise InputError(
-            f"{place(int(lengths.argmin()))}: the {noun} is missing; give every row one"
+            f"{place(int(lengths.argmin()))}: the {noun} is missing; give every row one, and "
+            "delete any row of totals or units"
         )
     return ids.cast(pa.string())

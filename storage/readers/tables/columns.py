@@ -31,6 +31,8 @@ class Table(NamedTuple):
     has_header: bool = True
     index_column: int | None = None
     """The position of a pandas index that is not the default one."""
+    separator: bytes = b""
+    """Of a delimited file, in which the writer could give no cell a type."""
 
 
 def counting_from(first: int, noun: str = "row") -> Place:

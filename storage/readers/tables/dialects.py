@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+MOST_COLUMNS = 2**14
+
 _INSIDE_QUOTES = rb'[^"]*+(?:""[^"]*+)*+'
 
 
@@ -51,8 +53,9 @@ class Dialect:
         return replace(self, quotes=False) if is_bare else self
 
     def records(self, text: bytes) -> Iterator[Record]:
-        """Those that are not blank, up to the first that is badly quoted."""
+        """Those that are not blank, up to the first that is badly quoted or far too wide."""
         pattern = re.compile(rb"(%b)([%b\n])" % (self._field, re.escape(self.delimiter)))
+        blank_rows = re.compile(rb"(?:[ %b]*+\n)++" % re.escape(self.delimiter))
         start = at = 0
         cells: list[str] = []
         while field := pattern.match(text, at):
@@ -60,8 +63,13 @@ class Dialect:
             if self.quotes and cell.startswith(b'"'):
                 cell = cell.rstrip()[1:-1].replace(b'""', b'"')
             cells.append(cell.strip().replace(b"\r", b" ").decode(errors="replace"))
+            if len(cells) > MOST_COLUMNS:
+                yield Record(start, at, cells)
+                return
             if field[2] == b"\n":
                 # In a single column, "" is how writers tell an empty value from a blank line.
                 if any(cells) or text[start:at] == b'""\n':
                     yield Record(start, at, cells)
+                elif more := blank_rows.match(text, at):
+                    at = more.end()
                 start, cells = at, []

@@ -1,14 +1,13 @@
-"""Tables with typed columns: pandas, Dask, Arrow and Parquet."""
+"""Tables with typed columns: pandas, Dask and Arrow."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ritz.storage.errors import InputError
 from ritz.storage.readers.instances import is_instance
 from ritz.storage.readers.matrices.pieces import spans
 from ritz.storage.readers.tables.columns import (
@@ -20,10 +19,6 @@ from ritz.storage.readers.tables.columns import (
     counting_from,
 )
 
-PARQUET_MAGIC = b"PAR1"
-PARQUET_BUFFER_BYTES = 2**20
-PARQUET_BATCH_BYTES = 2**22
-
 
 def frame_table(source: Any, batch_rows: int = BATCH_ROWS, ids: bool = True) -> Table | None:
     """`source` as a table, if it is a DataFrame or an Arrow table.
@@ -31,7 +26,7 @@ def frame_table(source: Any, batch_rows: int = BATCH_ROWS, ids: bool = True) -> 
     ids: whether an index with no name may hold the rows' ids.
     """
     if isinstance(source, pa.Table | pa.RecordBatch):
-        return _arrow_table(source, batch_rows)
+        return arrow_table(source, batch_rows)
     if is_instance(source, "pandas", "DataFrame"):
         with_index = source.index.name is not None or (ids and _has_own_index(source))
         return _pandas_table(iter([source]), with_index, batch_rows)
@@ -78,21 +73,21 @@ def cells_of(series: Any) -> Cells:
     """A pandas or NumPy column, in Arrow unless its values are of several types."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         if series.dtype.kind in "iufMU" or series.dtype != object and series.dtype.kind == "O":
-            return _contiguous(pa.array(series, from_pandas=True))
+            return contiguous(pa.array(series, from_pandas=True))
         if len(series) > BATCH_ROWS and all(type(cell) is str for cell in series[:1]):
-            return _contiguous(pa.array(series, pa.string(), from_pandas=True))
+            return contiguous(pa.array(series, pa.string(), from_pandas=True))
     return series.tolist()
 
 
-def _contiguous(column: Any) -> pa.Array:
+def contiguous(column: Any) -> pa.Array:
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
-def _arrow_table(table: Any, batch_rows: int = BATCH_ROWS) -> Table:
+def arrow_table(table: Any, batch_rows: int = BATCH_ROWS) -> Table:
     def read(positions: list[int]) -> Iterator[Rows]:
         for first in range(0, len(table), batch_rows):
-            columns = [_contiguous(table.column(at).slice(first, batch_rows)) for at in positions]
+            columns = [contiguous(table.column(at).slice(first, batch_rows)) for at in positions]
             yield Rows(columns, counting_from(first))
 
     sample = [column.to_pylist() for column in table.slice(0, SAMPLE_ROWS).columns]
@@ -103,37 +98,3 @@ def _stored_index(schema: pa.Schema) -> int | None:
     indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     is_stored = len(indexes) == 1 and indexes[0] in schema.names
     return int(schema.names.index(indexes[0])) if is_stored else None
-
-
-@contextmanager
-def _as_damage() -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise InputError(f"the Parquet file is damaged or cut short ({error})") from error
-
-
-def parquet_table(file: BinaryIO) -> Table:
-    import pyarrow.parquet
-
-    with _as_damage():
-        parquet = pyarrow.parquet.ParquetFile(
-            file, buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False
-        )
-        schema = parquet.schema_arrow
-        opening = next(parquet.iter_batches(SAMPLE_ROWS, use_threads=False), schema.empty_table())
-        table = _arrow_table(opening)
-    step = min(max(PARQUET_BATCH_BYTES * len(opening) // (opening.nbytes + 1), 1), 2**16)
-
-    def read(positions: list[int]) -> Iterator[Rows]:
-        names = [table.names[at] for at in positions]
-        done = 0
-        with _as_damage():
-            for batch in parquet.iter_batches(step, columns=list(set(names)), use_threads=False):
-                batch.validate(full=True)
-                yield Rows([_contiguous(batch[name]) for name in names], counting_from(done))
-                done += len(batch)
-
-    return table._replace(read=read)

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from ritz.storage.errors import InputError
 from ritz.storage.readers.files.lines import Chunk
 from ritz.storage.readers.tables.columns import SAMPLE_ROWS, is_position, plain
-from ritz.storage.readers.tables.dialects import Dialect, Record
+from ritz.storage.readers.tables.dialects import MOST_COLUMNS, Dialect, Record
 
 logger = logging.getLogger(__name__)
 
 LONGEST_NAME = 40
 MOST_TITLE_ROWS = 10
-MOST_COLUMNS = 2**14
 
 _DELIMITERS = (b"\t", b";", b",", b"|")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,eE]*")
@@ -33,6 +32,8 @@ class Expected(NamedTuple):
     """Whether the columns have a meaning even if there is no header."""
     numeric: bool = False
     """Whether it holds ids and numbers, not prose. Runs of spaces may then separate the fields."""
+    corners: Sequence[str] = ()
+    """Names that mark the first row as the header if it begins with one, though numbers follow."""
 
 
 class Layout(NamedTuple):
@@ -71,16 +72,22 @@ def find_layout(chunk: Chunk, expected: Expected, suffix: str) -> Layout:
             return Layout(dialect, [], False, 0, [])
         raise chunk.fault(0, "the first row has a quote that is not closed, or is too long")
     if width > MOST_COLUMNS:
-        raise InputError(f"the table has {width:,} columns; the limit is {MOST_COLUMNS:,}")
-    if header is None and not (expected.positional or any(map(is_position, expected.given))):
+        raise InputError(f"the table has more columns than the limit of {MOST_COLUMNS:,}")
+    top = header or 0
+    if header is None and expected.numeric:
+        top = _title_rows(records, width)
+        header = top if _begins_with_names(records[top:], width, expected.corners) else None
+    elif header is None and not (expected.positional or any(map(is_position, expected.given))):
         header = _unknown_header(chunk, records, width)
+        top = header or 0
+    if top:
+        logger.warning(
+            "Taking what is above line %d as a title.", chunk.line_at(records[top].start)
+        )
     if header is None:
-        names, offset, body = [str(at) for at in range(width)], 0, records
+        names, offset, body = [str(at) for at in range(width)], records[top].start, records[top:]
     else:
-        names, offset, body = records[header].cells, records[header].stop, records[header + 1 :]
-        if header:
-            line = chunk.line_at(records[header].start)
-            logger.warning("Taking line %d as the header, and what is above it as a title.", line)
+        names, offset, body = records[top].cells, records[top].stop, records[top + 1 :]
     rows = [record.cells + [""] * (width - len(record.cells)) for record in body]
     if not rows and chunk.text[offset:].strip():  # Let the parser say what is wrong with them.
         rows = [[""] * width]
@@ -94,11 +101,15 @@ def _best_reading(chunk: Chunk, expected: Expected, suffix: str) -> _Reading:
     # The separator that the name suggests wins a tie.
     suggested = {".csv": b",", ".tsv": b"\t"}.get(suffix)
     delimiters = sorted(_DELIMITERS, key=lambda delimiter: delimiter != suggested)
-    readings = (_reading(chunk.text, Dialect(delimiter), known) for delimiter in delimiters)
+    readings = (
+        _reading(chunk.text, Dialect(delimiter), known, 1 + expected.numeric)
+        for delimiter in delimiters
+    )
     return max(readings, key=_Reading.merit)
 
 
-def _reading(text: bytes, dialect: Dialect, known: set[str]) -> _Reading:
+def _reading(text: bytes, dialect: Dialect, known: set[str], fewest: int) -> _Reading:
+    """fewest: the names that a header must have, so that a title "Ratings" is not one."""
     records = list(islice(dialect.records(text), SAMPLE_ROWS))
     end = records[-1].stop if records else 0
     if len(records) < SAMPLE_ROWS and (len(records) < 2 or not dialect.is_open(text, end)):
@@ -107,6 +118,7 @@ def _reading(text: bytes, dialect: Dialect, known: set[str]) -> _Reading:
         at
         for at in _possible_headers(records)
         if any(plain(cell) in known for cell in records[at].cells)
+        and sum(map(bool, records[at].cells)) >= fewest
     ]
     if headers:
         return _Reading(dialect, records, headers[-1], len(records[headers[-1]].cells))
@@ -124,6 +136,26 @@ def _possible_headers(records: list[Record]) -> list[int]:
             found.append(at)
         widest = max(widest, len(filled))
     return found
+
+
+def _title_rows(records: list[Record], width: int) -> int:
+    """How many rows at the top of a table of numbers are words in one cell, or comments."""
+    for at, (_, _, cells) in enumerate(records[: MOST_TITLE_ROWS + 1]):
+        is_words = width > 1 and not any(cells[1:]) and not cells[0][:1].isdigit()
+        if not (is_words or (cells[0].startswith(("#", "%")) and len(cells) != width)):
+            return at
+    return 0
+
+
+def _begins_with_names(records: list[Record], width: int, corners: Sequence[str]) -> bool:
+    """Above numbers, a header of unfamiliar names shows by having none."""
+    first, *below = (record.cells for record in records)
+    if len(first) == width and plain(first[0]) in corners:
+        return True
+    if len(first) != width or any(_kind(cell.replace("−", "-")) == "number" for cell in first):
+        return False
+    columns = zip(*(cells for cells in below if len(cells) == width), strict=True)
+    return any(2 * sum(_kind(cell) == "number" for cell in one) > len(one) for one in columns)
 
 
 def _unknown_header(chunk: Chunk, records: list[Record], width: int) -> int | None:

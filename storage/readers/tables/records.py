@@ -1,4 +1,4 @@
-"""Tables whose rows are objects: JSON Lines, a JSON array, or Python dicts."""
+"""Tables whose rows are objects: JSON Lines or Python dicts."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,13 +8,19 @@ from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from ritz.storage.errors import InputError
 from ritz.storage.readers.files.lines import Chunk, parse_in_order, quoted
+from ritz.storage.readers.tables.cells import LARGEST_EXACT_FLOAT
 from ritz.storage.readers.tables.columns import SAMPLE_ROWS, Place, Rows, Table, counting_from, runs
+from ritz.storage.readers.tables.dialects import MOST_COLUMNS
 
-LARGEST_JSON_ARRAY = 2**26
+MOST_VALUES = 2**22
+"""In one row. Python takes some 80 bytes for each."""
+
+TOO_LARGE = f"a row is nested too deeply, or is past the limit of {MOST_VALUES:,} commas"
 
 
 def records_table(records: Iterable[Any]) -> Table:
@@ -31,18 +37,20 @@ def records_table(records: Iterable[Any]) -> Table:
     return Table(list(map(str, names)), sample, read)
 
 
-def json_table(chunks: Iterator[Chunk]) -> Table:
+def json_lines_table(chunks: Iterator[Chunk]) -> Table:
     """`chunks` begins with one that is not blank."""
     first = next(chunks)
     first.check_utf8()
     chunks = chain([first], chunks)
-    if first.text.lstrip().startswith(b"["):
-        return records_table(_array(chunks))
     names, sample = _fields(list(islice(_objects(first), SAMPLE_ROWS)), partial(_place, first))
 
     def read(positions: list[int]) -> Iterator[Rows]:
-        schema = pa.schema({names[at]: _type_of(sample[at]) for at in positions})
-        return parse_in_order(partial(_parse, schema, [names[at] for at in positions]), chunks)
+        # A column that begins with whole numbers may go on with fractions.
+        schemas = [
+            pa.schema({names[at]: _type_of(sample[at], whole) for at in positions})
+            for whole in (pa.int64(), pa.float64())
+        ]
+        return parse_in_order(partial(_parse, schemas, [names[at] for at in positions]), chunks)
 
     return Table(names, sample, read)
 
@@ -50,6 +58,8 @@ def json_table(chunks: Iterator[Chunk]) -> Table:
 def _fields(records: list[Any], place: Place) -> tuple[list[Any], list[list[Any]]]:
     _check_objects(records, place)
     names = list(dict.fromkeys(chain.from_iterable(records)))
+    if len(names) > MOST_COLUMNS:
+        raise InputError(f"the table has more columns than the limit of {MOST_COLUMNS:,}")
     if records and not names:
         raise InputError(f'{place(0)}: there are no fields; expected some, as in {{"text": "..."}}')
     return names, _rows(records, names, place).columns
@@ -69,25 +79,32 @@ def _check_objects(records: list[Any], place: Place) -> None:
             )
 
 
-def _type_of(values: list[Any]) -> pa.DataType:
+def _type_of(values: list[Any], whole: pa.DataType) -> pa.DataType:
     kinds = {type(value) for value in values if value is not None}
-    return pa.int64() if kinds == {int} else pa.string()
+    return whole if kinds == {int} else pa.float64() if kinds - {int} == {float} else pa.string()
 
 
-def _parse(schema: pa.Schema, names: list[str], chunk: Chunk) -> Rows:
+def _parse(schemas: list[pa.Schema], names: list[str], chunk: Chunk) -> Rows:
     chunk.check_utf8()
     place = partial(_place, chunk)
     # Arrow cannot be trusted with a chunk that begins with anything but an object.
-    if chunk.text.startswith(b"{"):
+    for schema in schemas if chunk.text.startswith(b"{") else ():
         with suppress(pa.ArrowInvalid):
             table = pyarrow.json.read_json(
                 pa.BufferReader(chunk.text),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk.text) + 1),
                 pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
             )
-            return Rows([table[name].chunk(0) for name in names], place)
+            table.validate(full=True)  # An escape may be half of a surrogate pair.
+            if not any(map(_may_be_rounded, table.columns)):
+                return Rows([table[name].chunk(0) for name in names], place)
     # Python's parser allows a field's type to vary, and knows which line is at fault.
     return _rows(list(_objects(chunk)), names, place)
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    is_float = column.type == pa.float64()
+    return is_float and (pc.max(pc.abs(column)).as_py() or 0) >= LARGEST_EXACT_FLOAT
 
 
 def _lines(chunk: Chunk) -> Iterator[tuple[int, bytes]]:
@@ -104,6 +121,8 @@ def _objects(chunk: Chunk) -> Iterator[Any]:
 
 
 def _loaded(text: bytes, first_line: int) -> Any:
+    if len(text) > MOST_VALUES and text.count(b",") > MOST_VALUES:
+        raise InputError(f"line {first_line}: {TOO_LARGE}")
     try:
         return json.loads(text.decode())
     except json.JSONDecodeError as error:
@@ -113,18 +132,4 @@ def _loaded(text: bytes, first_line: int) -> Any:
             f"of them ({error.msg}: column {error.colno}); found {quoted(line)}"
         ) from None
     except (RecursionError, ValueError):
-        raise InputError(f"line {first_line}: a value is nested too deeply or too long") from None
-
-
-def _array(chunks: Iterator[Chunk]) -> list[Any]:
-    first = next(chunks)
-    text = bytearray(first.text)
-    while len(text) <= LARGEST_JSON_ARRAY and (chunk := next(chunks, None)):
-        chunk.check_utf8()
-        text += chunk.text
-    if len(text) > LARGEST_JSON_ARRAY:
-        raise InputError(
-            f"a JSON array is limited to {LARGEST_JSON_ARRAY:,} bytes; save it as JSON Lines"
-        )
-    values: list[Any] = _loaded(bytes(text), first.first_line)
-    return [{"text": value} if isinstance(value, str) else value for value in values]
+        raise InputError(f"line {first_line}: {TOO_LARGE}") from None

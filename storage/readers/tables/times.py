@@ -1,4 +1,4 @@
-"""Convert a column of any type into numbers or times."""
+"""Convert a column of any type into times."""
 
 from contextlib import suppress
 from typing import Any
@@ -10,56 +10,39 @@ import pyarrow.compute as pc
 from ritz.storage.errors import InputError
 from ritz.storage.readers.tables.cells import as_strings
 from ritz.storage.readers.tables.columns import Cells, Place
+from ritz.storage.readers.tables.numbers import Numbers, matches, to_numpy
 from ritz.storage.sources import Array
 
-NUMBER = r"^[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
-
-_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_SHEET_1970, _SHEET_2100 = 25_569, 73_051
+"""As spreadsheets count days."""
 _YEAR_LAST = r"^\d{1,2}[-/]\d{1,2}[-/]\d{2}|^\d{1,2}[- ][A-Za-z]{3}-\d{2}\b"
 _TIME_REMEDY = "give its format, as with time_format='%d/%m/%Y', or leave it out with time=False"
 
 
-def as_numbers(cells: Cells, place: Place, noun: str) -> Array:
-    """Finite float32 numbers. Text may have decimal commas."""
-    with np.errstate(over="ignore"):
-        numbers: Array = _floats(cells, place).astype(np.float32)
-    if not np.isfinite(numbers).all():
-        row = int(np.isfinite(numbers).argmin())
-        found = as_strings(cells[row : row + 1], place)[0].as_py()
-        raise InputError(
-            f"{place(row)}: the {noun} must be a finite number below 3e38; found {found!r}"
-            if found
-            else f"{place(row)}: the {noun} is missing; give every row one, or delete the row"
-        )
-    return numbers
-
-
-def _floats(cells: Cells, place: Place) -> Array:
-    """NaN where a cell is not a number."""
-    with suppress(pa.ArrowException, OverflowError):
-        cells = cells if isinstance(cells, pa.Array) else pa.array(cells, from_pandas=True)
-        return _numpy(cells.cast(pa.float64(), safe=False))
-    texts = pc.utf8_trim_whitespace(as_strings(cells, place))
-    grouped = pc.match_substring_regex(texts, _THOUSANDS)
-    if pc.any(grouped).as_py() and grouped.equals(pc.match_substring(texts, ",")):
-        row = pc.index(grouped, True).as_py()
-        raise InputError(
-            f"{place(row)}: the comma in {texts[row].as_py()!r} may mark thousands or decimals; "
-            "write numbers with a decimal point and no grouping"
-        )
-    texts = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None)
-    texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "−", "-")
-    return _numpy(texts.cast(pa.float64()))
-
-
 class Clock:
-    """Reads one column's batches as seconds since 1970, in UTC. A missing time is NaN."""
+    """Reads one column's batches as seconds since 1970, in UTC. A missing time is NaN.
 
-    def __init__(self, form: str | None = None) -> None:
+    dated: whether the column is called a date, so that 45322 and 20240131 are days.
+    """
+
+    def __init__(self, form: str | None = None, dated: bool = False) -> None:
+        self._dated = dated and not form
+        self._numbers = Numbers("time")
         self._form = form
         self._day_first: bool | None = None
 
     def seconds(self, cells: Cells, place: Place) -> Array:
+        seconds = self._as_written(cells, place)
+        if self._dated and not np.isnan(seconds).all():
+            low, high = np.nanmin(seconds), np.nanmax(seconds)
+            if low >= _SHEET_1970 and high < _SHEET_2100:
+                return np.asarray((seconds - _SHEET_1970) * 86400)
+            if low >= 1900_00_00 and high < 2100_00_00:
+                return Clock("%Y%m%d").seconds(cells, place)
+            self._dated = False
+        return seconds
+
+    def _as_written(self, cells: Cells, place: Place) -> Array:
         with suppress(pa.ArrowException, OverflowError):
             cells = cells if isinstance(cells, pa.Array) else pa.array(cells, from_pandas=True)
         if isinstance(cells, pa.Array) and pa.types.is_temporal(cells.type):
@@ -80,13 +63,21 @@ class Clock:
         """Slow, so each distinct text is read once."""
         encoded = texts.dictionary_encode()
         distinct, rows = encoded.dictionary, encoded.indices.to_numpy()
-        numbers = np.full(len(distinct), np.nan) if self._form else _floats(distinct, place)
-        if self._form or self._day_first is not None or not _matches(distinct, _YEAR_LAST).any():
+
+        def first_place(at: int) -> str:
+            return place(int((rows == at).argmax()))
+
+        numbers = (
+            np.full(len(distinct), np.nan)
+            if self._form
+            else self._numbers.or_nan(distinct, first_place)
+        )
+        if self._form or self._day_first is not None or not matches(distinct, _YEAR_LAST).any():
             dates = _parsed(distinct, self._form, bool(self._day_first))
         else:
-            dates = self._settle_order(distinct, lambda at: place(int((rows == at).argmax())))
+            dates = self._settle_order(distinct, first_place)
         seconds = np.where(np.isnan(numbers), dates, _from_epoch(pa.array(numbers)))
-        if (bad := (np.isnan(seconds) & ~_matches(distinct, "^$"))[rows]).any():
+        if (bad := (np.isnan(seconds) & ~matches(distinct, "^$"))[rows]).any():
             row = int(bad.argmax())
             raise InputError(f"{place(row)}: {texts[row].as_py()!r} is not a time; {_TIME_REMEDY}")
         return np.asarray(seconds[rows])
@@ -94,7 +85,7 @@ class Clock:
     def _settle_order(self, texts: pa.Array, place: Place) -> Array:
         """01/02/2024 can be read once some date shows whether days or months come first."""
         large = "(1[3-9]|[23][0-9])"
-        days, months = _matches(texts, f"^{large}[-/ ]"), _matches(texts, rf"^\d\d?[-/]{large}[-/]")
+        days, months = matches(texts, f"^{large}[-/ ]"), matches(texts, rf"^\d\d?[-/]{large}[-/]")
         if days.any() != months.any():
             self._day_first = bool(days.any())
             return _parsed(texts, None, self._day_first)
@@ -121,7 +112,7 @@ def _parsed(texts: pa.Array, form: str | None, day_first: bool) -> Array:
     import pandas
 
     # Dates with dots have the day first everywhere, and those that begin with a year never do.
-    first = (day_first | _matches(texts, r"^\d\d?\.")) & ~_matches(texts, r"^\d{4}")
+    first = (day_first | matches(texts, r"^\d\d?\.")) & ~matches(texts, r"^\d{4}")
     seconds, values = np.empty(len(texts)), texts.to_numpy(zero_copy_only=False)
     for order in (True, False):
         options: dict[str, Any] = {"format": form or "mixed", "dayfirst": order, "utc": True}
@@ -133,23 +124,14 @@ def _parsed(texts: pa.Array, form: str | None, day_first: bool) -> Array:
     return seconds
 
 
-def _matches(texts: pa.Array, pattern: str) -> Array:
-    return _numpy(pc.match_substring_regex(texts, pattern))
-
-
-def _numpy(cells: pa.Array) -> Array:
-    array: Array = cells.to_numpy(zero_copy_only=False)
-    return array
-
-
 def _since_1970(stamps: pa.Array) -> Array:
-    ticks = _numpy(stamps.cast(pa.int64()))
+    ticks = to_numpy(stamps.cast(pa.int64()))
     return ticks / {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[stamps.type.unit]
 
 
 def _from_epoch(numbers: pa.Array) -> Array:
     """What would be past the year 5000 in seconds is in a finer unit."""
-    seconds = _numpy(numbers)
+    seconds = to_numpy(numbers)
     for _ in range(3):
         if (fine := np.abs(seconds) > 1e11).any():
             seconds = np.where(fine, seconds / 1000, seconds)
