@@ -19,6 +19,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(nogil=True)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A step of a kernel's inner loop. It counts no references, so it must make no arrays."""
+    return cast(Function, numba.njit(_nrt=False, forceinline=True)(function))
+
+
 def read_only(array: Array) -> Array:
     """The caller's arrays may be read-only, and numba would compile once more for those."""
     view = np.ascontiguousarray(array).view()

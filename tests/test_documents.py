@@ -129,6 +129,8 @@ def test_chunks_may_end_anywhere(saved, monkeypatch, delimiter, chunk_bytes):
     rows = [["id", "text"], *enumerate(texts)]
     path = saved("a.csv", as_csv(rows, delimiter=delimiter, lineterminator="\r\n"))
     monkeypatch.setattr(file_lines, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("ritz.storage.readers.tables.delimited.OPENING_BYTES", chunk_bytes)
+    monkeypatch.setattr("ritz.storage.readers.tables.delimited._BYTES_A_COLUMN", 1)
     assert read(path) == (texts, list(map(str, range(200))), None)
 
 

@@ -96,6 +96,7 @@ def test_thousands_and_decimals(written, separator, numbers, saved):
 )
 def test_what_cannot_be_known_is_refused(content, message, saved, monkeypatch):
     monkeypatch.setattr(lines, "CHUNK_BYTES", 100)
+    monkeypatch.setattr("ritz.storage.readers.tables.delimited.OPENING_BYTES", 100)
     with pytest.raises(ritz.InputError, match=f"table.csv: .*{message}"):
         read_ratings(saved(content))
 
@@ -155,6 +156,12 @@ def test_blank_lines_at_the_end_are_no_documents(saved, monkeypatch):
     monkeypatch.setattr(lines, "CHUNK_BYTES", 8)
     path = saved("one" + "\n" * 30 + "two\n \n" + "\n" * 30, "a.txt")
     assert read_documents(path)[0] == ["one", *[""] * 29, "two"]
+
+
+@pytest.mark.parametrize(("gap", "size"), [(0, 2**20), (2**20, 5)])
+def test_a_first_row_beyond_the_first_chunk_is_read(gap, size, saved):
+    path = saved("id,text\n" + "\n" * gap + f"1,{'a' * size}\n")
+    assert read_documents(path) == (["a" * size], ["1"], None)
 
 
 def savetxt(cells):

@@ -23,7 +23,7 @@ from ritz.storage.readers.matrices.pieces import (
 )
 from ritz.storage.sources import Array, Source, check_shape, stored_dtype
 
-LARGEST_READ = 2**33
+LARGEST_READ = 2**30
 STEP_BYTES = 2**18
 CUT_SHORT = "the file is cut short: it holds fewer values than its header declares"
 
@@ -53,6 +53,7 @@ class NpyStream:
             raise InputError(f"the file is damaged: it declares the shape {shape}")
         self.shape: tuple[int, ...] = shape[::-1] if self.transposed else shape
         self.offset = file.tell()
+        self.end = self.offset + math.prod(shape) * self.dtype.itemsize
         self._file = file
 
     def __getitem__(self, span: slice) -> Array:
@@ -69,9 +70,9 @@ class NpyStream:
         return self._read(size).reshape(self.shape).tolist()
 
     def _read(self, size: int) -> Array:
-        # Steps stay in the processor's cache, and room that is never written takes no memory.
         if size > LARGEST_READ:
             raise InputError(f"a row is longer than the limit of {LARGEST_READ:,} bytes")
+        # Steps stay in the processor's cache, and room that is never written takes no memory.
         data = np.empty(size, np.uint8)
         for span in spans(size, STEP_BYTES):
             part = self._file.read(span.stop - span.start)
@@ -88,7 +89,7 @@ def read_npy(file: IO[bytes], *, mappable: bool = False) -> Source:
     check_shape(shape)
     rows: Any = stream
     if mappable:
-        if file.seek(0, 2) < stream.offset + math.prod(shape) * stream.dtype.itemsize:
+        if file.seek(0, 2) < stream.end:
             raise InputError(CUT_SHORT)
         rows = np.memmap(file, stream.dtype, "r", stream.offset, stream.shape)
     source = from_dense(rows)
@@ -113,7 +114,10 @@ def read_npz(file: BinaryIO) -> Source:
 
 def _read_sparse(archive: zipfile.ZipFile, file: BinaryIO) -> Source:
     def member(name: str) -> NpyStream:
-        return NpyStream(archive.open(f"{name}.npy"))
+        stream = NpyStream(archive.open(f"{name}.npy"))
+        if stream.end > archive.getinfo(f"{name}.npy").file_size:
+            raise InputError(CUT_SHORT)
+        return stream
 
     layout = member("format").small()
     layout = layout.decode() if isinstance(layout, bytes) else layout
@@ -125,6 +129,8 @@ def _read_sparse(archive: zipfile.ZipFile, file: BinaryIO) -> Source:
         return from_compressed(shape, *parts, by_row=layout == "csr")
     if layout == "coo" and "row.npy" in archive.namelist():
         return from_coordinates(shape, member("row"), member("col"), member("data"))
+    for name in archive.namelist():  # SciPy takes the memory that a header asks for.
+        member(name.removesuffix(".npy"))
     file.seek(0)
     matrix = scipy.sparse.load_npz(file)
     if layout == "bsr":

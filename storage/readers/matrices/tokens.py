@@ -8,12 +8,11 @@ import re
 from bisect import bisect_left
 from fractions import Fraction
 
-import numba
 import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
-from ritz.storage.jit import kernel
+from ritz.storage.jit import inlined, kernel
 from ritz.storage.readers.files.lines import Chunk, quoted
 from ritz.storage.sources import Array
 
@@ -110,11 +109,7 @@ def _to_floats(strings: pa.Array) -> Array | None:
     return values if np.isfinite(values).all() else None
 
 
-# Counting references to `text` on each call would double the time.
-_inlined = numba.njit(_nrt=False, forceinline=True)
-
-
-@_inlined
+@inlined
 def _digits(text: Array, at: np.uint64, number: int) -> tuple[int, np.uint64]:
     """`number` with the digits from `at` appended, and where they end."""
     while ZERO <= text[at] <= NINE:
@@ -123,7 +118,7 @@ def _digits(text: Array, at: np.uint64, number: int) -> tuple[int, np.uint64]:
     return number, at
 
 
-@_inlined
+@inlined
 def _decimal(text: Array, first: np.uint64) -> tuple[float, np.uint64]:
     """The unsigned number at `first`, or -1 if in any doubt; and where it ends."""
     one = np.uint64(1)
@@ -150,7 +145,7 @@ def _decimal(text: Array, first: np.uint64) -> tuple[float, np.uint64]:
     return float(number) if power == 0 else _scaled(number, power), at
 
 
-@_inlined
+@inlined
 def _scaled(number: int, power: int) -> float:
     """number * 10**power, or -1 if some 100 bits of it do not settle how it rounds."""
     if abs(power) > LARGEST_POWER:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from ritz.storage.errors import InputError
 from ritz.storage.readers.files.lines import Chunk, read_chunks
 from ritz.storage.readers.tables.columns import Table
 from ritz.storage.readers.tables.delimited import laid_out_table
@@ -11,6 +12,7 @@ from ritz.storage.readers.tables.dialects import Dialect
 from ritz.storage.readers.tables.layouts import Layout
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\d+:\s+)+(\d[^\r\n]*|$)")
+_LONGEST_MOVIE = 20
 _FIELDS = [["user"], ["user", "time"], ["user", "rating", "time"]]
 """Of the probe, the qualifying set and the training set."""
 
@@ -35,6 +37,9 @@ def _with_movies(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         for section in chunk.text.replace(b":\n", b"\n:").split(b":"):
             if pieces:  # The last line of the section before is this one's movie.
                 pieces[-1], movie = _last_line_apart(pieces[-1], movie)
+            if len(movie) > _LONGEST_MOVIE:
+                line = chunk.first_line + sum(piece.count(b"\n") for piece in pieces) - 1
+                raise InputError(f"line {line}: expected a movie's number before the colon")
             pieces.append(section and movie + section[:-1].replace(b"\n", b"\n" + movie) + b"\n")
         text = b"".join(pieces)
         yield chunk._replace(text=re.sub(rb"(?m)^\d*,$", b"", text) if b",\n" in text else text)

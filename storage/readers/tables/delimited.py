@@ -14,16 +14,15 @@ from ritz.storage.readers.files.lines import LONGEST_DOCUMENT, Chunk, parse_in_o
 from ritz.storage.readers.tables.cells import byte_lengths
 from ritz.storage.readers.tables.columns import SAMPLE_ROWS, Rows, Table
 from ritz.storage.readers.tables.dialects import MOST_COLUMNS, Dialect
-from ritz.storage.readers.tables.layouts import Expected, Layout, find_layout
+from ritz.storage.readers.tables.layouts import OPENING_BYTES, Expected, Layout, find_layout
 
 _BYTES_A_COLUMN = 2**9
-_RUN_OF_TABS = re.compile(rb"\t\t+")
 _COLON_FIELDS = re.compile(rb"[^\s,;|]+::")
 
 
 def delimited_table(chunks: Iterator[Chunk], expected: Expected, suffix: str) -> Table:
     """`chunks` begins with one that is not blank."""
-    first = next(chunks)
+    first = next(_at_least(chunks, OPENING_BYTES))
     first.check_utf8()
     chunks = chain([first], chunks)
     lines = [line for line in first.text.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS] if line.strip()]
@@ -66,12 +65,14 @@ def _is_spaced(lines: list[bytes]) -> bool:
         return True
     lines = list(dropwhile(lambda line: b"\t" not in line, lines))  # A title.
     is_padded = any(b" " in line or b"\t\t" in line for line in lines)
-    is_even = len({len(line.split()) for line in lines}) == 1
+    is_even = len({len(line.split(maxsplit=MOST_COLUMNS)) for line in lines}) == 1
     return is_padded and is_even and not re.search(rb"\d \d\d?:\d\d|[a-z] \w", lines[-1])
 
 
 def _spaces_as_tabs(chunk: Chunk) -> Chunk:
-    text = _RUN_OF_TABS.sub(b"\t", chunk.text.replace(b" ", b"\t"))
+    text = chunk.text.replace(b" ", b"\t")
+    while b"\t\t" in text:
+        text = text.replace(b"\t\t", b"\t")
     return chunk._replace(text=text.replace(b"\t\n", b"\n").replace(b"\n\t", b"\n").lstrip(b"\t"))
 
 

@@ -14,6 +14,8 @@ from ritz.storage.readers.tables.dialects import MOST_COLUMNS, Dialect, Record
 
 logger = logging.getLogger(__name__)
 
+OPENING_BYTES = 2**18
+"""The least that a layout is worked out from, if the file has so much."""
 LONGEST_NAME = 40
 MOST_TITLE_ROWS = 10
 
@@ -89,7 +91,8 @@ def find_layout(chunk: Chunk, expected: Expected, suffix: str) -> Layout:
     else:
         names, offset, body = records[top].cells, records[top].stop, records[top + 1 :]
     rows = [record.cells + [""] * (width - len(record.cells)) for record in body]
-    if not rows and chunk.text[offset:].strip():  # Let the parser say what is wrong with them.
+    # Rows may come later, or be broken, which the parser will say.
+    if not rows and (len(chunk.text) >= OPENING_BYTES or chunk.text[offset:].strip()):
         rows = [[""] * width]
     sample = [[row[at] for row in rows] for at in range(width)]
     return Layout(dialect, names, header is not None, offset, sample)
