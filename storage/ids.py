@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
-from ritz.storage.lookup import Lookup, renumber
+from ritz.storage.lookup import Lookup, parse_integers, read_only, renumber
 from ritz.storage.plain import Strings, arrow_integers
 from ritz.storage.sources import Array
 
@@ -72,10 +72,12 @@ class Ids:
 
     def find(self, wanted: "Ids") -> Array:
         """The number of each of `wanted`, or -1."""
-        if wanted.is_text or not self.is_text:
-            return (self._as_text if wanted.is_text else self)._lookup.find(wanted.stored)
-        distinct, numbers = wanted.numbered()  # Spelling an integer costs more than finding it.
-        return self.find(distinct._as_text).take(numbers)
+        if isinstance(wanted.stored, Strings):
+            return self._as_text._lookup.find(wanted.stored)
+        if not self.is_text:
+            return self._lookup.find(wanted.stored)
+        lookup, numbers = self._integers
+        return numbers.take(lookup.find(wanted.stored))
 
     def numbered(self) -> tuple["Ids", Array]:
         """The distinct ids in the order in which they come, and each id's number among them."""
@@ -93,6 +95,12 @@ class Ids:
     @cached_property
     def _lookup(self) -> Lookup:
         return Lookup(self.stored)
+
+    @cached_property
+    def _integers(self) -> tuple[Lookup, Array]:
+        """The texts that spell integers, and their numbers. Last comes -1."""
+        values, numbers = parse_integers(*read_only(self.stored))
+        return Lookup(values), np.append(numbers, np.int32(-1))
 
     @property
     def _as_text(self) -> "Ids":

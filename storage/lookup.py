@@ -17,17 +17,17 @@ class Lookup:
     def __init__(self, keys: Array | Strings) -> None:
         """`keys` are int64 or text. Those to `find` must be the same."""
         self._probe = _probe_texts if isinstance(keys, Strings) else _probe_integers
-        self._keys = _read_only(keys)
+        self._keys = read_only(keys)
         self._slots = np.full(1 << (3 * len(self._keys[0]) // 2).bit_length(), -1, np.int32)
         self.firsts: Array = self._probe(self._slots, self._keys, self._keys, True)
         """Where each of the keys first occurs."""
 
     def find(self, wanted: Array | Strings) -> Array:
         """Where each of `wanted` first occurs among the keys, or -1."""
-        return self._probe(self._slots, self._keys, _read_only(wanted), False)
+        return self._probe(self._slots, self._keys, read_only(wanted), False)
 
 
-def _read_only(keys: Array | Strings) -> tuple[Array, ...]:
+def read_only(keys: Array | Strings) -> tuple[Array, ...]:
     """Numba would compile again for each mix of writable and read-only arrays."""
     views = [
         np.ascontiguousarray(one).view() for one in (keys if isinstance(keys, Strings) else [keys])
@@ -96,3 +96,23 @@ def renumber(firsts: Array) -> Array:
         else:
             firsts[at] = firsts[np.uint32(firsts[at])]
     return places[:count]
+
+
+@kernel
+def parse_integers(starts: Array, utf8: Array) -> tuple[Array, Array]:
+    """The int64 values of the texts that are spelled as Python would, and which texts those are."""
+    values, places = np.empty(len(starts), np.int64), np.empty(len(starts), np.int32)
+    count = 0
+    for place in range(len(starts) - 1):
+        end = starts[place + 1]
+        negative = starts[place] < end and utf8[starts[place]] == ord("-")
+        first, magnitude = starts[place] + negative, np.uint64(0)
+        sound = 0 < end - first < 20 and (utf8[first] != ord("0") or end - starts[place] == 1)
+        for at in range(first, end if sound else first):
+            sound &= ord("0") <= utf8[at] <= ord("9")
+            magnitude = magnitude * np.uint64(10) + np.uint64(utf8[at] - ord("0"))
+        if sound and magnitude - np.uint64(negative) < np.uint64(2**63):
+            values[count] = -np.int64(magnitude) if negative else np.int64(magnitude)
+            places[count] = place
+            count += 1
+    return values[:count], places[:count]

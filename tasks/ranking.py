@@ -1,16 +1,13 @@
 """Exact top-n over blocks of candidates, in memory that does not grow with their number."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from ritz.storage.sources import Array
 from ritz.tasks.kernels.ranking import keep_best
-from ritz.tasks.site import Site
-from ritz.tasks.team import lanes
-from ritz.tasks.threads import single_threaded_blas
+from ritz.tasks.team import in_lanes
 
 _THREAD_WORK = 1_000_000
 _NONE_BARRED = np.empty(0, np.int64), np.empty(0, np.int32)
@@ -53,7 +50,6 @@ class Ranking(NamedTuple):
 
 
 def top_n(
-    site: Site,
     starts: Array,
     block: Callable[[int], Block],
     queries: Array | None,
@@ -61,10 +57,13 @@ def top_n(
     n: int,
     floor: float = -np.inf,
     barred: tuple[Array, Array] | None = None,
+    bounds: tuple[Array, Array] | None = None,
+    threaded: bool = True,
 ) -> Ranking:
     """The best `n` above `floor`. Block b has the candidates `starts[b]` to `starts[b + 1]`.
 
     barred: where each query's list starts, and the lists of candidates that it must not get.
+    bounds: no score from block b on is above the first for its query times the second for b.
     """
     if wanted is None:
         assert queries is not None
@@ -76,19 +75,23 @@ def top_n(
 
     def scan(first: int, last: int) -> Ranking:
         best = Ranking(np.full((count, n), -1), np.full((count, n), floor, np.float32))
+        askers, own = np.arange(count), queries
         for number in range(first, last):
+            if bounds and queries is not None:
+                askers = np.flatnonzero(bounds[0] * bounds[1][number] >= best.scores[:, 0])
+                if not len(askers):
+                    break
+                own = queries[askers]
             vectors, scales, offsets, index = block(number)
-            products = (
-                _NO_PRODUCTS if vectors is None or queries is None else np.dot(queries, vectors.T)
-            )
+            products = _NO_PRODUCTS if vectors is None or own is None else np.dot(own, vectors.T)
             terms = _single(products), _single(scales), _single(offsets)
-            keep_best(*terms, words, index[:], barred or _NONE_BARRED, firsts[number], *best[::-1])
+            limits = words, index[:], barred or _NONE_BARRED
+            keep_best(askers, *terms, *limits, firsts[number], best.scores, best.candidates)
         return best
 
     work = firsts[-1] * (count + (0 if queries is None else queries.size // 4))
-    spans = lanes(np.diff(starts), min(site.threads, work // _THREAD_WORK))
-    with single_threaded_blas() if len(spans) > 1 else nullcontext():
-        candidates, scores = map(np.hstack, zip(*site.parallel("rank", scan, spans), strict=True))
+    found = in_lanes("rank", scan, np.diff(starts), threaded * work // _THREAD_WORK)
+    candidates, scores = map(np.hstack, zip(*found, strict=True))
     order = np.lexsort((candidates, -scores))[:, :n]
     return Ranking(*(np.take_along_axis(array, order, 1) for array in (candidates, scores)))
 

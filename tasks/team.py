@@ -7,16 +7,18 @@ threads. Shares are fixed ranges and results come back in order, so sums repeat 
 import sys
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from itertools import accumulate, count
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array
 from ritz.tasks.panels import Panel, Span
 from ritz.tasks.site import Site
+from ritz.tasks.threads import local_threads, single_threaded_blas
 
 if TYPE_CHECKING:
     from ritz.tasks.workers import Workers
@@ -90,6 +92,16 @@ def lanes(items: int | Array, threads: int, offset: int = 0) -> list[Span]:
         return [(offset, offset + (items if isinstance(items, int) else len(items)))]
     spans = split(items, [1] * threads)
     return [(offset + start, offset + stop) for start, stop in spans if start < stop]
+
+
+def in_lanes(
+    name: str, work: Callable[[int, int], Result], items: int | Array, most: int
+) -> list[Result]:
+    """Share work that keeps nothing, such as a query, over at `most` so many local threads."""
+    threads = local_threads() if most > 1 else 1
+    spans = lanes(items, min(threads, most))
+    with single_threaded_blas() if len(spans) > 1 else nullcontext():
+        return Site(Scratch(None), 0, threads, shares=False).parallel(name, work, spans)
 
 
 @contextmanager

@@ -15,12 +15,22 @@ INTEGERS = [
     2**63 - 1,
     *(RANDOM.integers(-300, 999, 2000) << np.tile([0, 40], 1000)).tolist(),
 ]
-TEXTS = ["", "é", "007", "-0", *map(str, RANDOM.integers(-300, 999, 2000))]
+TEXTS = [
+    "",
+    "é",
+    "007",
+    "-0",
+    "-",
+    "1e3",
+    "+5",
+    *map(str, [-(2**63), 2**63 - 1, 2**63, 2**64 + 7]),
+    *map(str, RANDOM.integers(-300, 999, 2000)),
+]
 
 
 @pytest.mark.parametrize(("first", "second"), [*product([[], INTEGERS, TEXTS], repeat=2)])
 def test_numbers_agree_with_a_dict(first, second):
-    second, numbers = second[::-2], {}
+    second, numbers = [*second[::-2], *second[:9]], {}
     expected = [numbers.setdefault(str(id), len(numbers)) for id in first]
     known, found = given_ids(first, "id").numbered()
     assert found.tolist() == expected

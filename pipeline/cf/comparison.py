@@ -10,7 +10,6 @@ from ritz.pipeline.cf.catalog import make_catalog
 from ritz.pipeline.cf.evaluation import Pairs, evaluate, hold_out
 from ritz.pipeline.cf.fitting import Fit
 from ritz.pipeline.cf.loading import load
-from ritz.pipeline.cf.scoring import Scorer
 from ritz.pipeline.cf.settings import BASELINES, METHODS, Settings
 from ritz.pipeline.session import Session
 from ritz.storage.readers.ratings.columns import Reading
@@ -49,7 +48,7 @@ def compare(
             logger.warning("Leaving out neighbours, which would take long; name it to include it.")
             continue
         fitted = Fit(session, data, own, catalog).run()
-        figures = evaluate(Scorer(fitted), Pairs.of(test))
+        figures = evaluate(fitted, Pairs.of(test))
         measured = {name: figures[name] for name in ("rmse", "mae", "recall", "ndcg")}
         rows.append({"method": own.method} | measured | {"seconds": fitted.facts.report["seconds"]})
         del fitted

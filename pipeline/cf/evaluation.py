@@ -9,7 +9,8 @@ import numpy as np
 
 from ritz.pipeline.arguments import check_choice
 from ritz.pipeline.cf.fitted import Fitted
-from ritz.pipeline.cf.scoring import Scorer
+from ritz.pipeline.cf.ranking import rank
+from ritz.pipeline.cf.scoring import predict
 from ritz.pipeline.cf.sources import batches_of
 from ritz.storage.errors import InputError
 from ritz.storage.ids import Ids
@@ -53,13 +54,12 @@ class Pairs(NamedTuple):
 
 
 def evaluate(
-    scorer: Scorer, test: Pairs, n: int = 10, threshold: float | None = None
+    fitted: Fitted, test: Pairs, n: int = 10, threshold: float | None = None
 ) -> dict[str, Any]:
-    fitted = scorer.fitted
     users, items = fitted.known(USERS, test.users), fitted.known(ITEMS, test.items)
     figures: dict[str, Any] = {"rmse": None, "mae": None, "count": len(users)}
     if not fitted.settings.implicit:
-        errors = scorer.predict(users, items, test.times) - test.values
+        errors = predict(fitted, users, items, test.times) - test.values
         figures |= {"rmse": float(np.mean(errors**2) ** 0.5), "mae": float(np.abs(errors).mean())}
     seen = _seen(fitted, users, items)
     if seen.any():
@@ -71,7 +71,7 @@ def evaluate(
     relevant = (users >= 0) & (items >= 0) & ~seen
     if threshold is not None:
         relevant &= test.values >= threshold
-    figures |= _ranking_figures(scorer, _keys(users[relevant], items[relevant]), n)
+    figures |= _ranking_figures(fitted, _keys(users[relevant], items[relevant]), n)
     unknown = {"unknown_users": users < 0, "unknown_items": items < 0, "seen": seen}
     return figures | {name: int(marks.sum()) for name, marks in unknown.items()}
 
@@ -149,7 +149,7 @@ def _seen(fitted: Fitted, users: Array, items: Array) -> Array:
     return seen
 
 
-def _ranking_figures(scorer: Scorer, keys: Array, n: int) -> dict[str, Any]:
+def _ranking_figures(fitted: Fitted, keys: Array, n: int) -> dict[str, Any]:
     """Means over users of recall and nDCG at `n`, for the model and for the most popular items."""
     keys = np.sort(keys)
     keys = keys[np.diff(keys, prepend=-1) > 0]
@@ -157,7 +157,7 @@ def _ranking_figures(scorer: Scorer, keys: Array, n: int) -> dict[str, Any]:
     users, wanted = (x[:: -(-len(x) // MOST_RANKED) or 1] for x in (users, wanted))
     figures: dict[str, Any] = {"n": n, "ranked_users": len(users)}
     for prefix, by in (("", "relevance"), ("popular_", "popularity")):
-        top = scorer.rank(users, n, by, scorer.fitted.item_counts > 0).candidates
+        top = rank(fitted, users, n, by, fitted.item_counts > 0).candidates
         hits, gains = (
             _among(_keys(users[:, None], top), keys),
             1 / np.log2(np.arange(top.shape[1]) + 2),

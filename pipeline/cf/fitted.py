@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from ritz.tasks.cache import Cache
 from ritz.tasks.cf.picks import WIDTH, Picks
 from ritz.tasks.cf.solving import Prior
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, aligned
+from ritz.tasks.kernels.ratings import sort_by_group
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,7 @@ class Fitted:
     def known(self, side: int, numbers: Array) -> Array:
         """The numbers, with -1 also for those who have no ratings."""
         counts = self.item_counts if side else self.user_counts
-        return np.where(counts[numbers] > 0, numbers, -1)
+        return numbers if self._all_rated else np.where(counts[numbers] > 0, numbers, -1)
 
     def catalog_texts(self, name: str) -> Array | None:
         """The items' "titles" or "genres", with None for the unlisted; or None."""
@@ -174,19 +176,11 @@ class Fitted:
 
     def by_group(self, users: Array) -> Iterator[tuple[Group | None, Array, Array]]:
         """Each group among `users`, its places there, and its own rows. None has the unknown."""
-        firsts = np.array([group.ratings.start for group in self.groups])
-        homes = (firsts.searchsorted(users, "right") - 1).astype(np.int16)
-        rows = users - firsts[homes]
-        if self.recent:
-            places = self.recent_users.searchsorted(users).clip(max=len(self.recent_users) - 1)
-            changed = self.recent_users[places] == users
-            homes[changed], rows[changed] = len(self.groups), places[changed]
-        order = homes.argsort(kind="stable")
-        edges = homes[order].searchsorted(np.arange(-1, len(self._groups) + 1))
-        for group, first, last in zip([None, *self._groups], edges, edges[1:], strict=False):
+        groups = [*self._groups, None]
+        starts, places, rows = sort_by_group(np.asarray(users, np.int32), self._homes, len(groups))
+        for group, (first, last) in zip(groups, pairwise(starts.tolist()), strict=True):
             if first < last:
-                places = order[first:last]
-                yield group, places, rows[places] if group else np.zeros(len(places), np.intp)
+                yield group, places[first:last], rows[first:last]
 
     def rows_in(self, group: Group | None) -> Rows:
         if group is None:
@@ -226,6 +220,20 @@ class Fitted:
     @property
     def _groups(self) -> list[Group]:
         return [*self.groups, self.recent] if self.recent else self.groups
+
+    @cached_property
+    def _all_rated(self) -> bool:
+        return bool(self.user_counts.all() and self.item_counts.all())
+
+    @cached_property
+    def _homes(self) -> Array:
+        """Each user's place in `_groups`, and row there. The last is for an unknown user."""
+        homes = np.full((len(self.users) + 1, 2), (len(self._groups), 0), np.int32)
+        for number, group in enumerate(self._groups):
+            shard = group.ratings
+            users = self.recent_users if group is self.recent else slice(shard.start, shard.stop)
+            homes[users, 0], homes[users, 1] = number, np.arange(shard.stop - shard.start)
+        return homes
 
     @cached_property
     def _texts(self) -> dict[str, Array]:

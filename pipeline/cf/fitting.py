@@ -14,7 +14,6 @@ from ritz.pipeline.cf.baselines import Baseline
 from ritz.pipeline.cf.catalog import traits_of
 from ritz.pipeline.cf.evaluation import Pairs, evaluate, hold_out
 from ritz.pipeline.cf.fitted import Facts, Fitted, Group
-from ritz.pipeline.cf.scoring import Scorer
 from ritz.pipeline.cf.settings import BASELINES, Settings
 from ritz.pipeline.session import Session
 from ritz.storage.bundles import Bundle
@@ -100,7 +99,7 @@ class Fit:
         """Fit without a holdout and measure on it; then, to `refit`, fit again on everything."""
         kept, test = hold_out(self.data, holdout, split, self.settings.seed)
         fitted = replace(self, data=kept, watched=test).run()
-        figures = {"split": split} | evaluate(Scorer(fitted), Pairs.of(test))
+        figures = {"split": split} | evaluate(fitted, Pairs.of(test))
         history = fitted.facts.history
         if refit:
             del fitted, kept  # Their memory is needed.
@@ -209,7 +208,7 @@ class Fit:
         if self.watched is None or trainer.resident or self.settings.implicit:
             return {}
         users, items, targets = self._sample
-        estimates = pair_estimates(trainer.state["users"][users], trainer.state["items"], items)
+        estimates = pair_estimates(trainer.state["users"], users, trainer.state["items"], items)
         return {"validation_rmse": float(np.mean((estimates - targets) ** 2) ** 0.5)}
 
     def _assemble(self, trainer: Trainer, picks: Picks | None, history: list[Any]) -> Fitted:

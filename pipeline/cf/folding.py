@@ -1,5 +1,6 @@
 """Adding ratings to a model without training it again. Those who gave none do not change."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -46,10 +47,8 @@ def fold_in(fitted: Fitted, new: Numbered) -> Fitted:
     new_users = new.users.take(np.arange(fitted.groups[-1].ratings.stop, len(new.users))).stored
     changes = Bundle.of(users=users, new_users=new_users, counts=counts)
     recent = Group(Shard.of(0, histories, width, None), Bundle.of(vectors=vectors))
-    fitted.cache.clear()
-    return replace(
-        fitted, recent=recent, bundles=fitted.bundles | {"items": items, "changes": changes}
-    )
+    bundles = fitted.bundles | {"items": items, "changes": changes}
+    return replace(fitted, recent=recent, bundles=bundles, cache=copy(fitted.cache))
 
 
 def _surplus(fitted: Fitted, users: Array, histories: Rows) -> Array:

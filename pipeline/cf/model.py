@@ -9,7 +9,6 @@ from typing import Any, Self
 from ritz.pipeline.cf.evaluation import check_holdout
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.queries import Queryable
-from ritz.pipeline.cf.scoring import Scorer
 from ritz.pipeline.cf.settings import Settings
 from ritz.storage.commit import committing
 from ritz.storage.display import notebook_view
@@ -57,7 +56,7 @@ class Recommender(Queryable):
         numbers = epochs, penalty, step, confidence, relatedness
         self.settings = Settings(k, method, implicit, *numbers, profile, center, clip, seed)
         self.memory, self.scratch = parse_budget(memory), scratch
-        self._ready: Scorer | None = None
+        self._ready: Fitted | None = None
         self._homes = Homes()
 
     def __repr__(self) -> str:
@@ -161,7 +160,7 @@ class Recommender(Queryable):
         if target:
             self._read(open_store(target.url))
         else:
-            self.settings, self._ready, self._homes = settings, Scorer(fitted), Homes()
+            self.settings, self._ready, self._homes = settings, fitted, Homes()
         return self
 
     def add(self, ratings: Any, **reading: Any) -> Self:
@@ -176,7 +175,7 @@ class Recommender(Queryable):
             new = load(
                 session, ratings, options, fitted.settings.implicit, (fitted.users, fitted.items)
             )
-        self._ready = Scorer(fold_in(fitted, new))
+        self._ready = fold_in(fitted, new)
         return self
 
     def compare(
@@ -213,7 +212,7 @@ class Recommender(Queryable):
         return self._homes.path
 
     @property
-    def _scorer(self) -> Scorer:
+    def _fitted(self) -> Fitted:
         if self._ready is None:
             raise InputError("this model is not fitted; call fit(ratings), or ritz.open(path)")
         return self._ready
@@ -222,7 +221,7 @@ class Recommender(Queryable):
         if store.kind != "recommender":
             raise InputError(f"{store.folder} is not a recommender; `ritz cf fit` makes one")
         fitted = Fitted.open(store, Cache(capacity_within(self.memory or default_budget()) // 2))
-        self.settings, self._ready, self._method_is_open = fitted.settings, Scorer(fitted), False
+        self.settings, self._ready, self._method_is_open = fitted.settings, fitted, False
         self._homes = Homes(store)
 
     def _warm(self, given: "Recommender | Location | None", holdout: Any) -> Fitted | None:

@@ -8,7 +8,8 @@ import numpy as np
 from ritz.pipeline.arguments import check_choice, check_count, warn_caller
 from ritz.pipeline.cf.evaluation import Pairs, evaluate
 from ritz.pipeline.cf.fitted import Fitted
-from ritz.pipeline.cf.scoring import Scorer
+from ritz.pipeline.cf.ranking import ORDERS, most_alike, rank
+from ritz.pipeline.cf.scoring import predict
 from ritz.pipeline.ids import given_ids
 from ritz.pipeline.tables import Columns, tabular
 from ritz.storage.errors import InputError, UnknownIdsWarning, listed
@@ -18,24 +19,16 @@ from ritz.storage.readers.tables.columns import counting_from
 from ritz.storage.readers.tables.frames import cells_of
 from ritz.storage.readers.tables.times import Clock
 from ritz.storage.sources import Array
-from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS
-from ritz.tasks.ranking import Ranking, unit_rows
-
-ORDERS = ("relevance", "rating", "popularity")
+from ritz.tasks.cf.vectors import ITEMS, USERS
+from ritz.tasks.ranking import Ranking
 
 _NOUNS = ("user", "item")
-_SURE_COUNT = 5
-"""The factors of an item with this many ratings are trusted about half."""
 
 
 class Queryable(ABC):
     @property
     @abstractmethod
-    def _scorer(self) -> Scorer: ...
-
-    @property
-    def _fitted(self) -> Fitted:
-        return self._scorer.fitted
+    def _fitted(self) -> Fitted: ...
 
     @property
     def users(self) -> Array:
@@ -100,13 +93,14 @@ class Queryable(ABC):
         if times is not None:
             cells = cells_of(times if hasattr(times, "iloc") else np.atleast_1d(times))
             columns.append(Clock().seconds(cells, counting_from(0, "time")))
-        try:
-            columns = [column.copy() for column in np.broadcast_arrays(*columns)]
-        except ValueError:
+        if len(sizes := {len(column) for column in columns} - {1}) > 1:
             counts = zip(map(len, columns), ("users", "items", "times"), strict=False)
             found = ", ".join(f"{count:,} {noun}" for count, noun in counts)
-            raise InputError(f"there are {found}; give as many of each") from None
-        return self._scorer.predict(*columns)
+            raise InputError(f"there are {found}; give as many of each")
+        size = max(sizes, default=1)
+        return predict(
+            self._fitted, *(one.repeat(size) if len(one) == 1 else one for one in columns)
+        )
 
     @tabular
     def recommend(
@@ -134,12 +128,11 @@ class Queryable(ABC):
             ids = fitted.users.take(numbers)
         else:
             ids, numbers = self._numbers(USERS, users)
-        ranking = self._scorer.rank(numbers, n, by, self._allowed(include, exclude), rated)
+        ranking = rank(fitted, numbers, n, by, self._allowed(include, exclude), rated)
         rows, columns = self._found(ranking)
         if by == "rating" and fitted.layout.biased:
-            columns["score"] = self._scorer.predict(
-                numbers[rows], ranking.candidates[ranking.candidates >= 0]
-            )
+            items = ranking.candidates[ranking.candidates >= 0]
+            columns["score"] = predict(fitted, numbers[rows], items)
         return {"user": ids.at(rows)} | columns
 
     @tabular
@@ -152,14 +145,7 @@ class Queryable(ABC):
         numbers = fitted.known(ITEMS, fitted.items.find(ids))
         if len(numbers) != 1 or numbers[0] < 0:
             raise InputError(f"{item!r} is not an item of this model")
-        parts = [fitted.item_vectors[:-1, : fitted.layout.k]]
-        parts += [fitted.picks.inputs * fitted.picks.strengths**0.5] if fitted.picks else []
-        vectors = unit_rows(np.hstack([unit_rows(part) for part in parts]))
-        query, allowed = vectors[numbers], self._allowed(include, exclude)
-        vectors *= (fitted.item_counts / (fitted.item_counts + _SURE_COUNT)).astype(SINGLE)[:, None]
-        allowed[numbers] = False
-        offsets = np.where(allowed, 0, -np.inf).astype(SINGLE)
-        return self._found(self._scorer.top(query, vectors, offsets, n, None))[1]
+        return self._found(most_alike(fitted, numbers[0], n, self._allowed(include, exclude)))[1]
 
     @tabular
     def ratings_of(self, users: Any) -> Columns:
@@ -180,9 +166,7 @@ class Queryable(ABC):
         check_count("n", n)
         fitted = self._fitted
         options = Reading.of(reading, rated=not fitted.settings.implicit)
-        return evaluate(
-            self._scorer, Pairs.read(test, options, fitted.users, fitted.items), n, threshold
-        )
+        return evaluate(fitted, Pairs.read(test, options, fitted.users, fitted.items), n, threshold)
 
     def _numbers(self, side: int, given: Any, outcome: str = "") -> tuple[Ids, Array]:
         fitted, noun = self._fitted, _NOUNS[side]

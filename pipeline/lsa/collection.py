@@ -44,6 +44,8 @@ class Collection:
     segments: list[Segment]
     factors: Part
     cache: Cache = field(repr=False)
+    label_cache: Cache = field(default_factory=lambda: Cache(2**25), repr=False)
+    """Apart from the other, which vectors would fill first."""
 
     @classmethod
     def open(cls, store: Store, cache: Cache) -> Self:

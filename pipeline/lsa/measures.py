@@ -1,13 +1,19 @@
 """How good a model's search results and word lists are."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ritz.pipeline.lsa.collection import Collection, named
 from ritz.storage.errors import InputError
+from ritz.storage.ids import Ids
+from ritz.storage.plain import Strings
 from ritz.storage.sources import Array
+from ritz.tasks.kernels.postings import count_marked
+from ritz.tasks.team import in_lanes
 
 
 def ranking_quality(
@@ -59,24 +65,9 @@ class TermClassifiers:
 
     def __init__(self, collection: Collection, label: Any) -> None:
         labels = [str(one) for one in ([label] if np.ndim(label) == 0 else label)]
-        size = len(collection.having)
-        self._retrieved, self._correct, self._relevant = np.zeros(size), np.zeros(size), 0
-        seen: set[str] = set()
-        for segment in collection.segments:
-            own, postings = segment.texts("labels").tolist(), segment.postings(size)
-            seen.update(own)
-            labelled = np.array([bool(label) for label in own])
-            relevant = np.array([label in labels for label in own]) & labelled
-            self._relevant += int(relevant.sum())
-            for totals, mask in ((self._retrieved, labelled), (self._correct, relevant)):
-                running = np.append(0, mask[postings.rows].cumsum())
-                totals[postings.words] += np.diff(running[postings.starts])
-        if absent := [label for label in labels if label not in seen]:
-            known = sorted(seen - {""})
-            remedy = (
-                f"the labels are {named(known)}" if known else "fit with `label=` to have labels"
-            )
-            raise InputError(f"no document has the label {named(absent)}; {remedy}")
+        self._retrieved, self._correct, self._relevant = collection.label_cache.get(
+            tuple(labels), partial(_label_totals, collection, labels)
+        )
 
     def quality(self, words: Array, alpha: float) -> dict[str, float]:
         """The scores, each averaged over `words`."""
@@ -88,6 +79,32 @@ class TermClassifiers:
         recall = self._correct[words] / self._relevant
         f = (1 + alpha) * precision * recall / np.where(recall, alpha * precision + recall, 1)
         return {"precision": precision, "recall": recall, "f": f}
+
+
+def _label_totals(collection: Collection, labels: list[str]) -> tuple[Array, Array, Array]:
+    """How many labelled documents have each word, how many with `labels` do, and their number."""
+    names, codes = Ids.joined(Ids(one.texts("labels")) for one in collection.segments).numbered()
+    wanted, size = names.find(Ids(Strings.of(labels))), len(collection.having)
+    if absent := list(compress(labels, wanted < 0)):
+        known = sorted(filter(None, names.values))
+        remedy = f"the labels are {named(known)}" if known else "fit with `label=` to have labels"
+        raise InputError(f"no document has the label {named(absent)}; {remedy}")
+    labelled = codes != names.find(Ids(Strings.of([""])))
+    relevant = np.isin(codes, wanted) & labelled
+
+    def count(first: int, last: int) -> Array:
+        totals = np.zeros((2, size), np.int32)
+        for segment, start in zip(
+            collection.segments[first:last], collection.starts[first:], strict=False
+        ):
+            _, words, starts, rows, _ = segment.postings(size)
+            for marks, own in zip((labelled, relevant), totals, strict=True):
+                count_marked(words, starts, rows, marks[start:], own)
+        return totals
+
+    segments = len(collection.segments)
+    retrieved, correct = np.sum(in_lanes("count-labels", count, segments, segments), axis=0)
+    return retrieved, correct, relevant.sum()
 
 
 def _discounted(gains: Array) -> float:

@@ -17,14 +17,11 @@ from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, Location, folder_at
 from ritz.storage.homes import Homes
-from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array
 from ritz.storage.store import Store, open_store
 from ritz.tasks.cache import Cache
 from ritz.tasks.memory import SMALLEST_BUDGET, capacity_within, default_budget, parse_budget
-from ritz.tasks.site import Site
 from ritz.tasks.text.analyzer import Analyzer
-from ritz.tasks.threads import local_threads
 
 if TYPE_CHECKING:
     from ritz.pipeline.lsa.fitting import Counts
@@ -242,8 +239,7 @@ class LSA(Evaluable):
 
     def _adopt(self, collection: Collection) -> None:
         self.settings = collection.settings
-        site = Site(Scratch(None), 0, local_threads(), shares=False)
-        self._fitted = Retriever(collection, self._analyzer(collection), site)
+        self._fitted = Retriever(collection, self._analyzer(collection))
 
     def _analyzer(self, collection: Collection | None) -> Analyzer:
         if collection and collection.facts.tokenizer == "vocabulary":

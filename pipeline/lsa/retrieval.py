@@ -16,8 +16,7 @@ from ritz.storage.segments import SEGMENT_DOCUMENTS, Postings
 from ritz.storage.sources import Array
 from ritz.tasks.panels import tiles
 from ritz.tasks.ranking import Block, Index, Ranking, Wanted, top_n, unit_rows
-from ritz.tasks.site import Site
-from ritz.tasks.team import lanes
+from ritz.tasks.team import in_lanes
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.weights import bm25_idf, bm25_impacts
 
@@ -45,7 +44,6 @@ _HITS_AT_ONCE = 2**21
 class Retriever:
     collection: Collection
     analyzer: Analyzer
-    site: Site
 
     def parse(self, texts: Sequence[str], terms_only: bool) -> tuple[Postings, list[str]]:
         """The postings of the known words of at most 16,384 texts, and the words of no use.
@@ -79,8 +77,7 @@ class Retriever:
             for start, stop in tiles(first, last, _TEXTS_AT_ONCE):
                 vectors[start:stop] = self.fold_in(self.parse(texts[start:stop], False)[0])
 
-        threads = min(self.site.threads, len(texts) // _QUERIES_AT_ONCE)
-        self.site.parallel("fold-in", fill, lanes(len(texts), threads))
+        in_lanes("fold-in", fill, len(texts), len(texts) // _QUERIES_AT_ONCE)
         return vectors
 
     def search(
@@ -107,7 +104,7 @@ class Retriever:
         """The best of the comparison's target for each vector. A distance comes as its negative."""
         coordinates, starts = comparison.place(vectors), comparison.target.starts
         block = _only(allowed, starts, comparison.block)
-        candidates, scores = top_n(self.site, starts, block, comparison.aim(coordinates), None, n)
+        candidates, scores = top_n(starts, block, comparison.aim(coordinates), None, n)
         if comparison.measure == "euclidean":
             scores = -np.sqrt(np.maximum((coordinates**2).sum(axis=1, keepdims=True) - scores, 0))
         candidates[~coordinates.any(axis=1)] = -1
@@ -125,7 +122,7 @@ class Retriever:
             wanted = self._bm25_query(postings)
         else:
             wanted = _by_query(postings, _unit_weights(collection, postings))
-        return top_n(self.site, starts, _only(allowed, starts, block), None, wanted, n, floor=0)
+        return top_n(starts, _only(allowed, starts, block), None, wanted, n, floor=0)
 
     def _blend(
         self, postings: Postings, n: int, comparison: Comparison, allowed: Array | None
@@ -149,9 +146,7 @@ class Retriever:
             )
 
         queries = comparison.aim(moved) * share
-        return top_n(
-            self.site, starts, _only(allowed, starts, block), queries, wanted, n, _ROUNDING
-        )
+        return top_n(starts, _only(allowed, starts, block), queries, wanted, n, _ROUNDING)
 
     def _bm25_query(self, postings: Postings, scales: Array | None = None) -> Wanted:
         idf = bm25_idf(self.collection.having[postings.words], int(self.collection.starts[-1]))

@@ -75,14 +75,13 @@ def _precision_and_recall(
     ways: dict[str, Any] = {
         f"latent, {name}": {"mode": "latent", "measure": name} for name in MEASURES
     }
+    queries = {label: " ".join(terms) for label, terms in seeds.items()}
     sizes, ids = Counter(label_of.values()), list(label_of)
     for name, way in (ways | {"BM25": {"mode": "lexical"}, "blend": {}}).items():
-        curves = []
-        for label, terms in seeds.items():
-            hits = model.search(" ".join(terms), len(ids), ids=ids, **way)["id"]
-            curves.append(
-                _interpolated(np.array([label_of[id] == label for id in hits]), sizes[label])
-            )
+        hits, curves = model.search(sorted({*queries.values()}), len(ids), ids=ids, **way), []
+        for label, query in queries.items():
+            labels = hits["id"][hits["query"] == query].map(label_of).to_numpy()
+            curves.append(_interpolated(labels == label, sizes[label]))
         axes.plot(_RECALLS, np.mean(curves, axis=0), label=name)
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     figure.legend(loc="outside right upper")

@@ -94,9 +94,9 @@ def estimates(rows: Rows, own: Array, other: Array) -> Array:
     return ratings.estimate(rows.starts, rows.columns, own, other, lanes_of(other))
 
 
-def pair_estimates(users: Array, items: Array, columns: Array) -> Array:
-    """users[j] · items[columns[j]]"""
-    return estimates(Rows(np.arange(len(users) + 1), columns, ONES), users, items)
+def pair_estimates(users: Array, rows: Array, items: Array, columns: Array) -> Array:
+    """users[rows[j]] · items[columns[j]], for int32 numbers. A column of -1 is the last."""
+    return ratings.estimate_pairs(users, rows, items, columns, lanes_of(items))
 
 
 def product(rows: Rows, values: Array, x: Array) -> Array:

@@ -48,3 +48,28 @@ def project(
             total, value = out[rows[entry]], values[entry]
             for concept in range(len(vector)):
                 total[concept] += value * vector[concept]
+
+
+@kernel
+def sum_by_row(rows: Array, counts: Array, height: int) -> Array:
+    sums = np.zeros(height)
+    for entry in range(len(rows)):
+        sums[rows[entry]] += counts[entry]
+    return sums
+
+
+@kernel
+def saturate(rows: Array, counts: Array, dampings: Array, ceiling: float) -> None:
+    """Turn each count c into ceiling·c / (c + its row's damping)."""
+    for entry in range(len(rows)):
+        counts[entry] *= np.float32(ceiling) / (counts[entry] + dampings[rows[entry]])
+
+
+@kernel
+def count_marked(words: Array, starts: Array, rows: Array, marks: Array, totals: Array) -> None:
+    """Add to each word's total the `marks` of the texts that have it."""
+    for run in range(len(words)):
+        total = 0
+        for entry in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            total += marks[rows[entry]]
+        totals[words[run]] += total

@@ -13,6 +13,7 @@ _LANES = (np.float32(0),) * _WIDTH
 
 @kernel
 def keep_best(
+    askers: Array,
     products: Array,
     scales: Array,
     offsets: Array,
@@ -23,9 +24,9 @@ def keep_best(
     best_scores: Array,
     best: Array,
 ) -> None:
-    """Offer candidates `first` onwards to each query's heap, whose root is its worst.
+    """Offer candidates `first` onwards to the heaps of the queries `askers`. A root is the worst.
 
-    A score is products[query, candidate]·scale + offset (just the offset if `products` is empty),
+    A score is products[asker, candidate]·scale + offset (just the offset if `products` is empty),
     plus weight·impact for each word that the query wants and the candidate has. `wanted` is the
     queries' (starts, words, weights). `index` is the block's (sorted words, their runs, starts,
     rows, impacts). `barred` is the queries' (starts, candidates) that they must not get, or empty.
@@ -34,17 +35,18 @@ def keep_best(
     words, runs, starts, rows, impacts = index
     scores = np.empty(len(offsets), np.float32)
     whole = len(scores) - len(scores) % _WIDTH
-    for query in range(len(best)):
+    for asker in range(len(askers)):
+        query = askers[asker]
         if len(products):
             for row in range(0, whole, _WIDTH):
-                own = load(products, query * len(scores) + row, _LANES)
+                own = load(products, asker * len(scores) + row, _LANES)
                 store(
                     scores,
                     row,
                     add_product(load(offsets, row, _LANES), own, load(scales, row, _LANES)),
                 )
             for row in range(whole, len(scores)):
-                scores[row] = products[query, row] * scales[row] + offsets[row]
+                scores[row] = products[asker, row] * scales[row] + offsets[row]
         else:
             for row in range(len(scores)):
                 scores[row] = offsets[row]

@@ -24,6 +24,38 @@ def estimate(starts: Array, columns: Array, own: Array, other: Array, lanes: Lan
 
 
 @kernel
+def estimate_pairs(own: Array, rows: Array, other: Array, columns: Array, lanes: Lanes) -> Array:
+    width, estimates = other.shape[1], np.empty(len(columns), np.float32)
+    for at in range(len(columns)):
+        column, total = columns[at] if columns[at] >= 0 else len(other) - 1, zeros(lanes)
+        for first in range(0, width, len(lanes)):
+            vector = load(own, rows[at] * width + first, lanes)
+            total = add_product(total, vector, load(other, column * width + first, lanes))
+        estimates[at] = lane_sum(total)
+    return estimates
+
+
+@kernel
+def sort_by_group(users: Array, homes: Array, groups: int) -> tuple[Array, Array, Array]:
+    """A counting sort. `homes` has each user's group, and row in it.
+
+    Return where each group starts; and in that order, the places in `users` and the rows.
+    """
+    starts = np.zeros(groups + 2, np.int64)
+    for user in users:
+        starts[np.uint32(homes[user, 0] + 2)] += 1
+    for group in range(groups):
+        starts[group + 2] += starts[group + 1]
+    places, rows = np.empty(len(users), np.int64), np.empty(len(users), np.int32)
+    for place in range(len(users)):
+        cursor = np.uint32(homes[users[place], 0] + 1)
+        at = np.uint64(starts[cursor])
+        places[at], rows[at] = place, homes[users[place], 1]
+        starts[cursor] += 1
+    return starts[:-1], places, rows
+
+
+@kernel
 def multiply(starts: Array, columns: Array, values: Array, x: Array, lanes: Lanes) -> Array:
     """rows @ x. With no `values`, each is 1."""
     width = x.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 from ritz.storage.errors import InputError
 from ritz.storage.segments import Postings
 from ritz.storage.sources import Array
-from ritz.tasks.kernels.postings import scale_runs
+from ritz.tasks.kernels.postings import saturate, scale_runs, sum_by_row
 
 CHOICES = {
     "local_weight": ("binary", "count", "length", "log", "augmented"),
@@ -72,11 +72,11 @@ class Weighting:
 
 
 def bm25_impacts(postings: Postings, mean_length: float) -> Array:
+    """They take the place of the counts."""
     relative = _lengths(postings) / np.float32(mean_length)
     damping = _BM25_SATURATION * (1 - _BM25_LENGTH + _BM25_LENGTH * relative)
-    counts = postings.counts
-    impacts: Array = counts * (_BM25_SATURATION + 1) / (counts + damping.take(postings.rows))
-    return impacts
+    saturate(postings.rows, postings.counts, damping, _BM25_SATURATION + 1)
+    return postings.counts
 
 
 def bm25_idf(having: Array, documents: int) -> Array:
@@ -85,4 +85,4 @@ def bm25_idf(having: Array, documents: int) -> Array:
 
 
 def _lengths(postings: Postings) -> Array:
-    return np.bincount(postings.rows, postings.counts, postings.height).astype(np.float32)
+    return sum_by_row(postings.rows, postings.counts, postings.height).astype(np.float32)
