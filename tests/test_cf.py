@@ -121,6 +121,20 @@ def test_top_n_equals_brute_force(settings):
     np.testing.assert_allclose(found.score, one.predict(found.user, found["item"]), atol=1e-5)
 
 
+@pytest.mark.parametrize("by", ["relevance", "rating", "popularity"])
+@pytest.mark.parametrize("settings", [{}, {"implicit": True}], ids=str)
+def test_skipping_hopeless_items_changes_no_list(settings, by):
+    random = np.random.default_rng(0)
+    items = random.zipf(1.2, 12_000) % 2000
+    rows = {"user": np.arange(12_000) % 600, "item": items, "rating": 1 + items % 5}
+    one, options = fitted(rows, k=6, **settings), {"by": by, "exclude": [2, 3]}
+    # Short lists of users are scored against every item.
+    expected = pd.concat(one.recommend(some, **options) for some in np.split(one.users, 3))
+    found = one.recommend(**options)
+    np.testing.assert_allclose(found.score, expected.score, rtol=1e-4, atol=1e-6)
+    assert (found["item"].to_numpy() == expected["item"].to_numpy()).mean() > 0.99
+
+
 def test_top_ten_for_very_many_users_takes_little_memory():
     random = np.random.default_rng(0)
     users, items = np.arange(150_000).repeat(2), random.integers(5000, size=300_000)

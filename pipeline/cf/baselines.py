@@ -9,7 +9,7 @@ import scipy.sparse
 from ritz.storage.sources import Array
 from ritz.tasks.cf.solving import Prior
 from ritz.tasks.cf.trainer import Figures, Problem, Trainer
-from ritz.tasks.cf.vectors import ITEMS, USERS
+from ritz.tasks.cf.vectors import ITEMS, USERS, sum_of_squares
 
 
 class Baseline(Trainer):
@@ -37,7 +37,7 @@ class Baseline(Trainer):
         squares = 0.0
         for shard, rows in ratings.loaded():
             residuals = layout.residuals(rows, users[shard.start : shard.stop], items)
-            squares += float(residuals @ residuals)
+            squares += sum_of_squares(residuals)
         return {"rmse": (squares / ratings.size) ** 0.5}
 
     def priors(self) -> tuple[Prior, Prior]:

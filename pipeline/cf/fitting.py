@@ -28,13 +28,15 @@ from ritz.storage.sharding import Numbered, transposed
 from ritz.storage.sources import Array
 from ritz.storage.store import digest
 from ritz.tasks.cache import Cache
-from ritz.tasks.cf.alternating import Als, Gibbs
+from ritz.tasks.cf.alternating import Als
 from ritz.tasks.cf.completion import SoftImpute
 from ritz.tasks.cf.descent import Batch, Sgd, Stagewise
 from ritz.tasks.cf.drift import fit_drift
+from ritz.tasks.cf.gibbs import Gibbs
+from ritz.tasks.cf.implicit import ImplicitAls
 from ritz.tasks.cf.picks import Picks, fit_picks, user_features
 from ritz.tasks.cf.relatedness import Relatedness
-from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer
+from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer, WarmStart
 from ritz.tasks.cf.training import train
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, pair_estimates
 from ritz.tasks.journal import Journal
@@ -167,7 +169,7 @@ class Fit:
             team, ratings, by_item, self.layout, *numbers, features, relatedness, self._start()
         )
 
-    def _start(self) -> Any:
+    def _start(self) -> WarmStart | None:
         warm, layout = self.warm, self.layout
         if warm is None or self.settings.method in BASELINES:
             return None
@@ -180,10 +182,12 @@ class Fit:
         items = layout.blank(ITEMS, len(self.data.items))
         items[:] = warm.item_vectors[warm.items.find(self.data.items)]
         users = warm.user_vectors(warm.users.find(self.data.users))
-        return [users, items], (warm.prior(USERS), warm.prior(ITEMS))
+        return WarmStart((users, items), (warm.prior(USERS), warm.prior(ITEMS)))
 
     def _trainer(self, problem: Problem) -> Trainer:
         method, session = self.settings.method, self.session
+        if self.settings.implicit:
+            return ImplicitAls(problem)
         if method in _TRAINERS:
             return _TRAINERS[method](problem)
         if method == "soft-impute":

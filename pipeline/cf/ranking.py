@@ -14,6 +14,7 @@ from ritz.tasks.cf.vectors import SINGLE
 from ritz.tasks.panels import tiles
 from ritz.tasks.ranking import Ranking, unit_rows
 from ritz.tasks.team import in_lanes
+from ritz.tasks.threads import single_threaded_blas
 
 ORDERS = ("relevance", "rating", "popularity")
 
@@ -31,9 +32,8 @@ def rank(
     fitted: Fitted, users: Array, n: int, by: str, allowed: Array, rated: bool = False
 ) -> Ranking:
     """Each user's best among the `allowed` items; with those they have `rated`, if asked."""
-    n, scores = min(n, len(allowed)), _Scores(fitted, by, allowed)
+    n = min(n, len(allowed))
     best = Ranking(np.empty((len(users), n), np.int32), np.empty((len(users), n), SINGLE))
-    scores.prepare_for(users)
 
     def rank_lane(first: int, last: int) -> None:
         for group, places, own in fitted.by_group(users[first:last]):
@@ -46,7 +46,9 @@ def rank(
                     queries, n, None if rated else rows
                 )
 
-    in_lanes("cf-rank", rank_lane, len(users), len(users) * 8 // scores.batch)
+    with single_threaded_blas():
+        scores = _Scores(fitted, by, allowed, users)
+        in_lanes("cf-rank", rank_lane, len(users), len(users) * 8 // scores.batch)
     return best
 
 
@@ -68,7 +70,7 @@ def most_alike(fitted: Fitted, item: int, n: int, allowed: Array) -> Ranking:
 class _Scores:
     """One of the `ORDERS`, as inner products of the users' queries and the items' vectors."""
 
-    def __init__(self, fitted: Fitted, by: str, allowed: Array) -> None:
+    def __init__(self, fitted: Fitted, by: str, allowed: Array, users: Array) -> None:
         self._fitted, self._allowed = fitted, allowed
         self._by_count = by == "popularity"
         self._by_neighbours = fitted.settings.method == "neighbours" and not self._by_count
@@ -78,12 +80,10 @@ class _Scores:
             self._vectors, self._gram = fitted.cache.get("relevance", partial(_with_picks, fitted))
         self._items = self._popular() if self._by_count else Candidates(self._vectors, allowed)
         self.batch = neighbours.BATCH if self._by_neighbours else QUERIES
-
-    def prepare_for(self, users: Array) -> None:
         if len(users) >= 4 * _SAMPLE and not self._by_neighbours:
-            some, fitted = users[:_SAMPLE], self._fitted
+            some = users[:_SAMPLE]
             sample = self._queries(fitted.histories(some), fitted.user_vectors(some))
-            self._items = SortedCandidates(self._items.vectors, self._allowed, sample)
+            self._items = SortedCandidates(self._items.vectors, allowed, sample)
 
     def as_products(self, rows: Rows, vectors: Array, known: bool) -> tuple[Array, Candidates]:
         """For a `batch` of users, with their ratings and vectors."""

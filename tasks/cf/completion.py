@@ -15,7 +15,15 @@ from ritz.tasks.cf.picks import orthonormal
 from ritz.tasks.cf.shards import map_in_waves
 from ritz.tasks.cf.solving import Prior
 from ritz.tasks.cf.trainer import BIAS_RIDGE, Figures, Problem, Trainer
-from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, product, transposed_product
+from ritz.tasks.cf.vectors import (
+    ITEMS,
+    SINGLE,
+    USERS,
+    Layout,
+    product,
+    sum_of_squares,
+    transposed_product,
+)
 from ritz.tasks.site import Site
 
 _TOLERANCE = 1e-7
@@ -87,4 +95,4 @@ def _filled_products(
     left = product(rows, residuals, items)
     left[:, : layout.k] += users[:, : layout.k]
     left[:, layout.one(USERS)] = 1
-    return left, transposed_product(rows, residuals, left, len(items)), float(residuals @ residuals)
+    return left, transposed_product(rows, residuals, left, len(items)), sum_of_squares(residuals)

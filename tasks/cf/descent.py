@@ -10,7 +10,16 @@ from ritz.storage.sources import Array
 from ritz.tasks.cf.shards import map_in_waves
 from ritz.tasks.cf.strata import Move, Strata
 from ritz.tasks.cf.trainer import BIAS_RIDGE, Figures, Problem, Trainer
-from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, product, transposed_product, zeros
+from ritz.tasks.cf.vectors import (
+    ITEMS,
+    SINGLE,
+    USERS,
+    Layout,
+    product,
+    sum_of_squares,
+    transposed_product,
+    zeros,
+)
 from ritz.tasks.site import Site
 
 _STEP = 0.04
@@ -151,4 +160,4 @@ def _gradient(
     rows = shard.load()
     residuals = layout.residuals(rows, users, items)
     by_item = transposed_product(rows, residuals, users, len(items))
-    return product(rows, residuals, items), by_item, float(residuals @ residuals)
+    return product(rows, residuals, items), by_item, sum_of_squares(residuals)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,13 @@ BIAS_RIDGE = 3.0
 _PENALTY = 0.62
 
 
+class WarmStart(NamedTuple):
+    """An earlier model's, for users and for items. The vectors are in these ratings' order."""
+
+    vectors: tuple[Array, Array]
+    priors: tuple[Prior, Prior]
+
+
 @dataclass(frozen=True)
 class Problem:
     """Settings that are None take the method's default."""
@@ -39,8 +46,7 @@ class Problem:
     features: tuple[Array, Array] | None
     """What is known of each user and each item apart from the values of their ratings."""
     relatedness: Relatedness | None
-    warm: tuple[list[Array], tuple[Prior, Prior]] | None
-    """An earlier model's vectors, in these ratings' order, and its priors."""
+    warm: WarmStart | None
 
     def counts(self, side: int) -> Array:
         return self.ratings.column_counts if side else self.ratings.counts
@@ -75,20 +81,16 @@ class Trainer(ABC):
     def __init__(self, problem: Problem, spread: float) -> None:
         self.problem, self.layout = problem, problem.layout
         self.epochs = problem.epochs or (self.warm_epochs if problem.warm else self.cold_epochs)
-        users, items = problem.ratings.shape
-        vectors = (
-            problem.warm[0]
-            if problem.warm
-            else [
-                self.layout.blank(USERS, users),
-                self.layout.random(ITEMS, items, spread, problem.seed),
-            ]
-        )
-        self.state: dict[str, Any] = dict(zip(SIDES, vectors, strict=True)) | {"finished": False}
-        self.state["level"] = 0.8
-        """The deviation of the noise, as far as it is known."""
-        if problem.warm and problem.warm[1][USERS].ridge:
-            self.state["level"] = problem.warm[1][USERS].ridge / problem.ridge_prior(USERS).ridge
+        self.state: dict[str, Any] = {"finished": False, "level": 0.8}
+        """The level is the deviation of the noise, as far as it is known."""
+        if problem.warm:
+            self.state["users"], self.state["items"] = problem.warm.vectors
+            if ridge := problem.warm.priors[USERS].ridge:
+                self.state["level"] = ridge / problem.ridge_prior(USERS).ridge
+        else:
+            users, items = problem.ratings.shape
+            self.state["users"] = self.layout.blank(USERS, users)
+            self.state["items"] = self.layout.random(ITEMS, items, spread, problem.seed)
 
     @abstractmethod
     def step(self, epoch: int) -> Figures:

@@ -99,6 +99,10 @@ def pair_estimates(users: Array, rows: Array, items: Array, columns: Array) -> A
     return ratings.estimate_pairs(users, rows, items, columns, lanes_of(items))
 
 
+def sum_of_squares(residuals: Array) -> float:
+    return float(residuals @ residuals)
+
+
 def product(rows: Rows, values: Array, x: Array) -> Array:
     return ratings.multiply(rows.starts, rows.columns, values, x, lanes_of(x))
 

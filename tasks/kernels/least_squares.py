@@ -17,6 +17,7 @@ BLOCK = 16
 LANES = (np.float32(0),) * BLOCK
 
 TILE = 64
+SHORT_ROW = 32
 
 
 @kernel
@@ -92,6 +93,55 @@ def solve_rows(
                 draws[row, fixed] = 0
         _factor(gram, size, spare)
         _substitute(gram, size, spare, means, draws, row)
+
+
+@kernel
+def solve_short_rows(
+    rows: tuple[Array, Array, Array],
+    longest: int,
+    other: Array,
+    confidence: float,
+    means: Array,
+    work: tuple[Array, Array, Array],
+) -> None:
+    """`solve_rows` for counts and P = I, on the rows of at most `longest` ≤ `SHORT_ROW` counts.
+
+    With the rows √w·v in U, x = Uᵀ·b where (I + U·Uᵀ)·b = (1 + w)/√w. `means` starts at zero.
+    work: room for that matrix, for three rows, and for b and √w.
+    """
+    starts, columns, values = rows
+    whole, spare, small = work
+    width = other.shape[1]
+    for row in range(len(starts) - 1):
+        first, count = starts[row], starts[row + 1] - starts[row]
+        if not 0 < count <= longest:
+            continue
+        gram = whole[: (count + BLOCK - 1) >> 4]
+        for block in range(len(gram)):
+            store(small, block * BLOCK, zeros(LANES))
+            store(spare, block * BLOCK, zeros(LANES))
+            for line in range((count + 7) & -8):
+                store(gram, (block * SHORT_ROW + line) * BLOCK, zeros(LANES))
+        for one in range(count):
+            weight = np.float32(confidence) * math.log(np.float32(1) + values[first + one])
+            small[1, one] = root = np.float32(math.sqrt(weight))
+            spare[0, one] = (np.float32(1) + weight) / root if weight else weight
+            for earlier in range(one + 1):
+                terms = zeros(LANES)
+                for at in range(0, width, BLOCK):
+                    vector = load(other, columns[first + one] * width + at, LANES)
+                    met = load(other, columns[first + earlier] * width + at, LANES)
+                    terms = add_product(terms, vector, met)
+                gram[one >> 4, earlier, one & 15] = lane_sum(terms) * root * small[1, earlier]
+            gram[one >> 4, one, one & 15] += 1
+        _factor(gram, count, spare)
+        _substitute(gram, count, spare, small, small[:0], 0)
+        for at in range(0, width, BLOCK):
+            total = zeros(LANES)
+            for one in range(count):
+                vector = load(other, columns[first + one] * width + at, LANES)
+                total = add_scaled(total, small[0, one] * small[1, one], vector)
+            store(means, row * width + at, total)
 
 
 @kernel
