@@ -180,11 +180,15 @@ class GHA:
         cls, store: Store, memory: int | str | None = None, scratch: Location | None = None
     ) -> Self:
         from ritz.storage.arrays import StoredArray
+        from ritz.storage.plain import require
 
         header = store.header
         gha = cls(**{name: header[name] for name in _SETTINGS}, memory=memory, scratch=scratch)
+        factor, columns = np.asarray(StoredArray(store, "factor")), header["shape"][1]
         mean = np.asarray(StoredArray(store, "mean")) if gha.center else None
-        gha._state = Memory(np.asarray(StoredArray(store, "factor")), header["weight"], mean)
+        require(store, "factor", factor.shape[:-1] == (columns,) and factor.dtype == "f8")
+        require(store, "mean", mean is None or mean.shape == (columns,) and mean.dtype == "f8")
+        gha._state = Memory(factor, header["weight"], mean)
         gha._learned, gha._largest = header["shape"][0], header["max_abs"]
         gha.bookmarks, gha._homes = dict(header["bookmarks"]), Homes(store)
         return gha

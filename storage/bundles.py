@@ -4,8 +4,9 @@ import uuid
 from typing import Any, Self
 
 from ritz.storage.folders import Folder
+from ritz.storage.ids import Ids
 from ritz.storage.parts import Part, Workshop, place_parts
-from ritz.storage.plain import Strings, read_plain, read_strings, write_plain
+from ritz.storage.plain import Strings, read_ids, read_plain, read_strings, require, write_plain
 from ritz.storage.sources import Array
 from ritz.storage.store import Checksums, Store
 
@@ -27,20 +28,29 @@ class Bundle:
     def __contains__(self, name: str) -> bool:
         return self.part.store.has(name) if self.part else name in self.held
 
-    def __getitem__(self, name: str) -> Any:
+    def array(self, name: str, kind: str, *lengths: int | None) -> Array:
+        """See `read_plain`."""
+        self.require(name, name in self)
+        return read_plain(self.part.store, name, kind, *lengths) if self.part else self.held[name]
+
+    def ids(self, name: str, count: int | None = None) -> Ids:
+        self.require(name, name in self)
+        return Ids(read_ids(self.part.store, name, count) if self.part else self.held[name])
+
+    def require(self, name: str, sound: Any) -> None:
+        if self.part:
+            require(self.part.store, name, sound)
+
+    def in_memory(self) -> "Bundle":
+        """For a pickle, which scratch and stores may not outlast."""
         if self.part is None:
-            return self.held[name]
-        self.require(name in self, name)
-        is_text = f"{name}_starts" in self
-        return (read_strings if is_text else read_plain)(self.part.store, name)
-
-    def get(self, name: str) -> Any:
-        return self[name] if name in self else None  # noqa: SIM401
-
-    def require(self, sound: Any, name: str) -> None:
-        """Checksums do not show that a store's arrays agree, and kernels check no index."""
-        if self.part and not sound:
-            raise self.part.store.damaged(name, "does not fit the rest of the model")
+            return self
+        store = self.part.store
+        names = {file.partition("/")[0] for file in store.checksums if "/" in file}
+        texts = {name for name in names if f"{name}_starts" in names}
+        plain = names - texts - {f"{name}_starts" for name in texts}
+        held = {name: read_strings(store, name) for name in texts}
+        return Bundle(self.name, held | {name: read_plain(store, name) for name in plain})
 
 
 def place_bundles(bundles: list[Bundle], staging: Folder, target: Folder) -> Checksums:

@@ -1,6 +1,7 @@
 """Publishing a store whole or not at all."""
 
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -64,7 +65,9 @@ def _publish(staging: Folder, target: Folder) -> None:
         return
     retired = _retired_folder(target)
     if target.exists():
-        os.rename(target.url, retired.url)
+        # On NFS, files that a reader holds open can keep an earlier one from being removed.
+        os.makedirs(retired.url, exist_ok=True)
+        os.rename(target.url, (retired / uuid.uuid4().hex).url)
     os.rename(staging.url, target.url)
     sync_path(target.parent.url)
     retired.remove()

@@ -79,6 +79,11 @@ class Ids:
         lookup, numbers = self._integers
         return numbers.take(lookup.find(wanted.stored))
 
+    def repeated(self) -> Array:
+        """The numbers of the ids that occur more than once."""
+        firsts = self._lookup.firsts
+        return np.unique(firsts[firsts != np.arange(len(firsts))])
+
     def numbered(self) -> tuple["Ids", Array]:
         """The distinct ids in the order in which they come, and each id's number among them."""
         if len(self) > MOST_IDS:

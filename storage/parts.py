@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ritz.storage.folders import Folder, LocalFolder, RemoteFolder
+from ritz.storage.held import held
 from ritz.storage.scratch import Scratch
 from ritz.storage.store import Checksums, Store
 from ritz.storage.threads import map_ahead
@@ -25,6 +26,11 @@ class Workshop:
     def new_part(self) -> "Part":
         return Part(Store(self.folder / uuid.uuid4().hex[:16], {}, {}), self)
 
+    def unpack(self, name: str, checksums: Checksums, files: dict[str, bytes]) -> "Part":
+        for file, content in files.items():
+            (self.folder / name).write(file, content)
+        return Part(Store(self.folder / name, {}, checksums), self)
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -40,19 +46,30 @@ class Part:
     def name(self) -> str:
         return self.store.folder.name
 
+    def packed(self) -> tuple[str, Checksums, dict[str, bytes]]:
+        """For a pickle, which scratch and stores may not outlast. See `Workshop.unpack`."""
+        store = self.store
+        return self.name, store.checksums, {name: store.read(name) for name in store.checksums}
+
     def with_files(self, checksums: Checksums) -> Self:
         return replace(self, store=replace(self.store, checksums=self.store.checksums | checksums))
 
 
-def parts_of(store: Store) -> dict[str, Part]:
-    """Parts are read when they are needed, so a lost file is looked for now."""
+def parts_of(store: Store, first: Iterable[str] = ()) -> dict[str, Part]:
+    """Parts are read when they are needed, so their files are looked for and held now.
+
+    first: the parts to hold if not all can be, as the next save will replace them.
+    """
     if lost := store.checksums.keys() - _files_in(store.folder):
         raise store.damaged(min(lost), "is missing")
-    found: dict[str, Checksums] = {}
+    found: dict[str, Checksums] = {name: {} for name in first}
     for name, checksum in store.checksums.items():
         group, _, within = name.partition("/")
         found.setdefault(group, {})[within] = checksum
-    return {name: Part(Store(store.folder / name, {}, files)) for name, files in found.items()}
+    return {
+        name: Part(Store(held(store.folder / name, files), {}, files))
+        for name, files in found.items()
+    }
 
 
 def place_parts(parts: Iterable[Part], staging: Folder, target: Folder) -> Checksums:

@@ -72,9 +72,18 @@ def write_plain(folder: Folder, **arrays: Array | Strings) -> Checksums:
     return checksums
 
 
-def read_plain(store: Store, name: str) -> Array:
+def read_plain(store: Store, name: str, kind: str = "", *lengths: int | None) -> Array:
+    """Refuse an array of another `kind`, such as "f" or "f4", or other `lengths`; None is any.
+
+    Checksums do not show that a store's arrays agree, and kernels check no index.
+    """
     described = json.loads(store.read(f"{name}/{ROOT}"))
     shape, dtype = described["shape"], np.dtype(described["data_type"]).newbyteorder("<")
+    if kind:
+        alike = dtype.str[1:].startswith(kind) and len(shape) == len(lengths)
+        require(
+            store, name, alike and all(n in (None, m) for n, m in zip(lengths, shape, strict=True))
+        )
     size = int(np.prod(shape)) * dtype.itemsize
     buffer = np.empty(size + TRAILER, np.uint8)
     if size:
@@ -84,11 +93,29 @@ def read_plain(store: Store, name: str) -> Array:
     return array
 
 
-def read_strings(store: Store, name: str) -> Strings:
-    strings = Strings(read_plain(store, f"{name}_starts"), read_plain(store, name))
-    if not are_offsets(strings.starts, len(strings.utf8)):
-        raise store.damaged(f"{name}_starts", "has an index out of range")
+def read_strings(store: Store, name: str, count: int | None = None) -> Strings:
+    starts = read_plain(store, f"{name}_starts", "i8", None if count is None else count + 1)
+    strings = Strings(starts, read_plain(store, name, "u1", None))
+    require(store, f"{name}_starts", are_offsets(starts, len(strings.utf8)))
+    try:
+        strings.to_arrow().validate(full=True)
+    except pa.ArrowInvalid:
+        raise store.damaged(name, "is not UTF-8") from None
     return strings
+
+
+def read_ids(store: Store, name: str, count: int | None = None) -> Array | Strings:
+    is_text = store.has(f"{name}_starts")
+    return read_strings(store, name, count) if is_text else read_plain(store, name, "i8", count)
+
+
+def require(store: Store, name: str, sound: Any) -> None:
+    if not sound:
+        raise store.damaged(name, "does not fit the rest of the model")
+
+
+def are_below(numbers: Array, stop: int, least: int = 0) -> bool:
+    return not numbers.size or bool(least <= numbers.min() and numbers.max() < stop)
 
 
 def offsets(counts: Array) -> Array:

@@ -14,10 +14,8 @@ from ritz.storage.bundles import Bundle
 from ritz.storage.chunks import bytes_of
 from ritz.storage.jit import kernel
 from ritz.storage.parts import Workshop
-from ritz.storage.plain import are_offsets, offsets
+from ritz.storage.plain import are_below, are_offsets, offsets
 from ritz.storage.sources import Array
-
-_TYPES = ("i8", "i4", "f4", "f8")
 
 
 class Rows(NamedTuple):
@@ -105,15 +103,16 @@ class Shard:
         return cls(start, start + rows.height, len(rows.values), width, bundle)
 
     def load(self, timed: bool = False) -> Rows:
-        bundle = self.bundle
-        times = bundle.get("times") if timed else None
-        rows = Rows(bundle["starts"], bundle["columns"], bundle["values"], times)
+        bundle, size = self.bundle, self.size
+        rows = Rows(
+            bundle.array("starts", "i8", self.stop - self.start + 1),
+            bundle.array("columns", "i4", size),
+            bundle.array("values", "f4", size),
+            bundle.array("times", "f8", size) if timed and "times" in bundle else None,
+        )
         if bundle.part:
-            shapes = [(self.stop - self.start + 1,), *[(self.size,)] * 3]
-            for name, array, shape, kind in zip(Rows._fields, rows, shapes, _TYPES, strict=True):
-                bundle.require(array is None or array.shape == shape and array.dtype == kind, name)
-            bundle.require(are_offsets(rows.starts, self.size), "starts")
-            bundle.require(rows.columns.view(np.uint32).max(initial=0) < self.width, "columns")
+            bundle.require("starts", are_offsets(rows.starts, size))
+            bundle.require("columns", are_below(rows.columns, self.width))
         return rows
 
 

@@ -7,7 +7,16 @@ import numpy as np
 
 from ritz.storage.ids import Ids
 from ritz.storage.parts import Part, Workshop
-from ritz.storage.plain import Strings, are_offsets, read_plain, read_strings, write_plain
+from ritz.storage.plain import (
+    Strings,
+    are_below,
+    are_offsets,
+    read_ids,
+    read_plain,
+    read_strings,
+    require,
+    write_plain,
+)
 from ritz.storage.sources import Array
 
 SEGMENT_DOCUMENTS = 2**14
@@ -50,26 +59,23 @@ class Segment:
 
     def postings(self, vocabulary_size: int) -> Postings:
         store = self.part.store
-        found = Postings(self.height, *(read_plain(store, name) for name in Postings._fields[1:]))
-        sound = (
-            [array.dtype.str for array in found[1:]] == ["<u4", "<u4", "<u2", "<f4"]
-            and are_offsets(found.starts, len(found.rows))
-            and (len(found.starts), len(found.counts)) == (len(found.words) + 1, len(found.rows))
-            and (found.words < vocabulary_size).all()
-            and found.rows.max(initial=0) < self.height
+        words = read_plain(store, "words", "u4", None)
+        starts = read_plain(store, "starts", "u4", len(words) + 1)
+        rows = read_plain(store, "rows", "u2", self.entries)
+        require(store, "words", are_below(words, vocabulary_size))
+        require(store, "starts", are_offsets(starts, self.entries))
+        require(store, "rows", are_below(rows, min(self.height, SEGMENT_DOCUMENTS)))
+        return Postings(
+            self.height, words, starts, rows, read_plain(store, "counts", "f4", self.entries)
         )
-        if not sound:
-            raise store.damaged("starts", "or an array beside it has an index out of range")
-        return found
 
     def ids(self) -> Ids:
-        store = self.part.store
-        return Ids((read_strings if store.has("ids_starts") else read_plain)(store, "ids"))
+        return Ids(read_ids(self.part.store, "ids", self.height))
 
     def texts(self, name: str) -> Strings:
         """The documents' "labels" or "openings"; empty ones where there are none."""
-        store = self.part.store
-        return read_strings(store, name) if store.has(name) else Strings.of([""] * self.height)
+        store, count = self.part.store, self.height
+        return read_strings(store, name, count) if store.has(name) else Strings.of([""] * count)
 
     def with_arrays(self, **arrays: Array | Strings) -> Self:
         """Write more arrays of a segment that is being made."""

@@ -318,7 +318,7 @@ def test_every_damaged_file_is_named(model, tmp_path):
 
 def test_an_index_out_of_range_never_reaches_a_kernel(tmp_path):
     one = fitted(TRAIN)
-    one._fitted.groups[0].ratings.bundle["columns"][0] = 10**9
+    one._fitted.groups[0].ratings.bundle.held["columns"][0] = 10**9
     one.save(tmp_path / "m.zarr")
     with pytest.raises(ritz.StoreError, match="columns does not fit"):
         ritz.open(tmp_path / "m.zarr").recommend()

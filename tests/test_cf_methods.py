@@ -55,15 +55,17 @@ def test_draws_have_the_posteriors_mean_and_covariance():
     np.testing.assert_allclose(draws.mean(0), means[0], atol=0.015)
 
 
-def test_implicit_als_solves_the_weighted_problem_over_all_pairs():
-    plays = TRAIN.assign(rating=TRAIN.rating.abs().round())
-    model = ritz.Recommender(5, implicit=True, confidence=3, epochs=4).fit(plays)
+@pytest.mark.parametrize("k", [5, 70])
+def test_implicit_als_solves_the_weighted_problem_over_all_pairs(k):
+    plays = TRAIN.assign(rating=TRAIN.rating.abs().round() - 1).clip(0)
+    plays = plays[plays.groupby("item").cumcount() <= plays["item"]]  # Rows of every length.
+    model = ritz.Recommender(k, implicit=True, confidence=3, epochs=4).fit(plays)
     counts, users = np.nan_to_num(dense_table(model, plays)), model.user_factors
     prior = model._fitted.prior(1)
-    for item in (0, 50):
+    for item in range(len(model.items)):
         weights = 1 + 3 * np.log1p(counts[:, item])
         ridge = prior.ridge * model.item_counts[item] ** prior.power
-        gram = (users.T * weights) @ users + ridge * np.eye(5)
+        gram = (users.T * weights) @ users + ridge * np.eye(k)
         expected = np.linalg.solve(gram, users.T @ (weights * (counts[:, item] > 0)))
         np.testing.assert_allclose(model.item_factors[item], expected, atol=1e-4)
 

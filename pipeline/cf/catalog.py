@@ -4,14 +4,11 @@ import logging
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
-import scipy.sparse
 
 from ritz.storage.bundles import Bundle
 from ritz.storage.errors import InputError
 from ritz.storage.ids import Ids
 from ritz.storage.plain import Strings
-from ritz.storage.readers.ratings.catalogs import read_catalog
 from ritz.storage.sources import Array
 
 logger = logging.getLogger("ritz")
@@ -21,6 +18,8 @@ _CONCEPTS = 20
 
 def make_catalog(source: Any, encoding: str | None) -> Bundle:
     """Of an item's rows, the last counts."""
+    from ritz.storage.readers.ratings.catalogs import read_catalog
+
     listed = read_catalog(source, encoding)
     ids, numbers = Ids.from_arrow(listed.ids).numbered()
     last = np.zeros(len(ids), np.intp)
@@ -34,7 +33,7 @@ def traits_of(catalog: Bundle | None, items: Ids, required: bool = False) -> Arr
     """Zeros for an item that is not listed."""
     if catalog is None:
         return np.zeros((len(items), 0), np.float32)
-    rows = Ids(catalog["ids"]).find(items)
+    rows = (listed := catalog.ids("ids")).find(items)
     example = items.at(np.array([rows.argmin()])).item() if required else None
     if required and rows.max() < 0:
         raise InputError(
@@ -44,12 +43,17 @@ def traits_of(catalog: Bundle | None, items: Ids, required: bool = False) -> Arr
         logger.warning(
             "`items` lacks %d of the rated items, such as %r.", (rows < 0).sum(), example
         )
-    traits: Array = catalog["traits"][rows] * (rows[:, None] >= 0)
+    traits: Array = catalog.array("traits", "f4", len(listed), None)[rows] * (rows[:, None] >= 0)
     return traits
 
 
 def _concepts(genres: Any) -> Array:
     """The items' coordinates in the singular space of the items x genres matrix."""
+    import pyarrow.compute as pc
+    import scipy.sparse
+
+    from ritz.pipeline.svd import svd
+
     lists = pc.split_pattern(genres, "|")
     named = pc.not_equal(lists.flatten(), "")
     if not pc.any(named).as_py():
@@ -58,7 +62,5 @@ def _concepts(genres: Any) -> Array:
     rows = pc.list_parent_indices(lists).filter(named).to_numpy()
     ones = np.ones(len(rows), np.float32)
     matrix = scipy.sparse.csr_array((ones, (rows, columns)), (len(genres), len(names)))
-    from ritz.pipeline.svd import svd
-
     u, s, _ = svd(matrix, min(_CONCEPTS, *matrix.shape), tol=1e-2)
     return np.asarray(u * s, np.float32)

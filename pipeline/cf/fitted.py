@@ -8,18 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 
+from ritz.pipeline.cf.catalog import traits_of
 from ritz.pipeline.cf.settings import Settings
 from ritz.storage.bundles import Bundle, place_bundles
 from ritz.storage.folders import Folder
 from ritz.storage.ids import Ids
 from ritz.storage.parts import parts_of
+from ritz.storage.plain import are_below
 from ritz.storage.ratings import Rows, Shard
 from ritz.storage.sources import Array
-from ritz.storage.store import ROOT, Store
+from ritz.storage.store import Store
 from ritz.tasks.cache import Cache
-from ritz.tasks.cf.picks import WIDTH, Picks
+from ritz.tasks.cf.picks import FEATURES, WIDTH, Picks
 from ritz.tasks.cf.solving import Prior
-from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, aligned
+from ritz.tasks.cf.vectors import ITEMS, USERS, Layout, aligned
 from ritz.tasks.kernels.ratings import sort_by_group
 
 
@@ -45,6 +47,10 @@ class Group:
     ratings: Shard
     vectors: Bundle
 
+    def in_memory(self) -> "Group":
+        ratings = replace(self.ratings, bundle=self.ratings.bundle.in_memory())
+        return Group(ratings, self.vectors.in_memory())
+
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
@@ -62,25 +68,29 @@ class Fitted:
     @classmethod
     def open(cls, store: Store, cache: Cache) -> Self:
         header = store.header
-        found = {name: Bundle(name, {}, part) for name, part in parts_of(store).items()}
+        parts = parts_of(store, [*header["parts"].values(), *(header["recent"] or [])[3:]])
+        found = {name: Bundle(name, {}, part) for name, part in parts.items()}
 
         def group(start: int, stop: int, size: int, ratings: str, vectors: str) -> Group:
             return Group(
                 Shard(start, stop, size, header["shape"][1], found[ratings]), found[vectors]
             )
 
-        try:
-            return cls(
-                Settings(**header["settings"]),
-                Layout(**header["layout"]),
-                Facts(**header["facts"]),
-                [group(*listed) for listed in header["groups"]],
-                header["recent"] and group(*header["recent"]),
-                {role: found[name] for role, name in header["parts"].items()},
-                cache,
-            )
-        except (KeyError, TypeError):
-            raise store.damaged(ROOT, "does not describe a recommender") from None
+        return cls(
+            Settings(**header["settings"]),
+            Layout(**header["layout"]),
+            Facts(**header["facts"]),
+            [group(*listed) for listed in header["groups"]],
+            header["recent"] and group(*header["recent"]),
+            {role: found[name] for role, name in header["parts"].items()},
+            cache,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        groups = [group.in_memory() for group in self.groups]
+        bundles = {role: bundle.in_memory() for role, bundle in self.bundles.items()}
+        arrays = groups, self.recent and self.recent.in_memory(), bundles
+        return Fitted, (self.settings, self.layout, self.facts, *arrays, self.cache)
 
     def write(self, staging: Folder, target: Folder) -> None:
         from ritz.storage.writing import seal
@@ -106,23 +116,37 @@ class Fitted:
 
     @cached_property
     def users(self) -> Ids:
-        new = Ids(self.bundles["changes"]["new_users"] if self.recent else None)
-        return Ids.joined([Ids(self.bundles["users"]["ids"]), new])
+        bundle = self.bundles["users"]
+        new = self.bundles["changes"].ids("new_users") if self.recent else Ids()
+        users = Ids.joined([bundle.ids("ids", self.fitted_users), new])
+        bundle.require("ids", not users.repeated().size)
+        return users
+
+    @property
+    def fitted_users(self) -> int:
+        """How many there were at fitting."""
+        return self.groups[-1].ratings.stop
 
     @cached_property
     def items(self) -> Ids:
-        return Ids(self.bundles["items"]["ids"])
+        bundle = self.bundles["items"]
+        items = bundle.ids("ids", self._groups[-1].ratings.width)
+        bundle.require("ids", not items.repeated().size)
+        return items
 
     @cached_property
     def recent_users(self) -> Array:
         """Their numbers, ascending."""
         if self.recent is None:
             return np.empty(0, np.int32)
-        return self._checked(self.bundles["changes"], "users", self.recent.ratings.stop)
+        bundle = self.bundles["changes"]
+        users = bundle.array("users", "i", self.recent.ratings.stop)
+        bundle.require("users", are_below(users, len(self.users)))
+        return users
 
     @cached_property
     def user_counts(self) -> Array:
-        counts = self._checked(self.bundles["users"], "counts", self.groups[-1].ratings.stop)
+        counts = self.bundles["users"].array("counts", "i8", self.fitted_users)
         counts = np.pad(counts, (0, len(self.users) - len(counts)))
         if self.recent:
             counts[self.recent_users] = self.rows_in(self.recent).counts
@@ -131,18 +155,17 @@ class Fitted:
     @cached_property
     def item_counts(self) -> Array:
         bundle = self.bundles["changes" if self.recent else "items"]
-        return self._checked(bundle, "counts", len(self.items))
+        return bundle.array("counts", "i8", len(self.items))
 
     @cached_property
     def strangers(self) -> Array:
         """The vectors of an unknown user and of an unknown item."""
-        return aligned(self._checked(self.bundles["priors"], "strangers", 2, self.layout.width))
+        return aligned(self.bundles["priors"].array("strangers", "f4", 2, self.layout.width))
 
     @cached_property
     def item_vectors(self) -> Array:
         """With an unknown item's at the end."""
-        shape = len(self.items), self.layout.width
-        vectors = self._checked(self.bundles["items"], "vectors", *shape)
+        vectors = self.bundles["items"].array("vectors", "f4", len(self.items), self.layout.width)
         return aligned(np.vstack([vectors, self.strangers[ITEMS]]))
 
     @cached_property
@@ -150,14 +173,19 @@ class Fitted:
         bundle, count = self.bundles["items"], len(self.items)
         if "inputs" not in bundle:
             return None
-        shapes = zip(Picks._fields, ((count, WIDTH), (count,), (WIDTH,), (WIDTH,)), strict=True)
-        inputs, *rest = (self._checked(bundle, name, *shape) for name, shape in shapes)
-        return Picks(aligned(inputs), *rest)
+        return Picks(
+            aligned(bundle.array("inputs", "f4", count, WIDTH)),
+            bundle.array("scales", "f4", count),
+            *(bundle.array(name, "f4", WIDTH) for name in ("strengths", "reliabilities")),
+        )
 
     def prior(self, side: int) -> Prior:
-        bundle, name = self.bundles["priors"], ("user", "item")[side]
-        precision = self._checked(bundle, f"{name}_precision", *[self.layout.width] * 2)
-        return Prior(precision, bundle[f"{name}_pulls"], *self.facts.priors[side])
+        bundle, name, width = self.bundles["priors"], ("user", "item")[side], self.layout.width
+        precision = bundle.array(f"{name}_precision", "f4", width, width)
+        pulls = bundle.array(f"{name}_pulls", "f4", None, None)
+        traits = traits_of(self.bundles.get("catalog"), Ids()).shape[1] if side == ITEMS else 0
+        bundle.require(f"{name}_pulls", not pulls.size or pulls.shape == (FEATURES + traits, width))
+        return Prior(precision, pulls, *self.facts.priors[side])
 
     def known(self, side: int, numbers: Array) -> Array:
         """The numbers, with -1 also for those who have no ratings."""
@@ -170,8 +198,9 @@ class Fitted:
             return None
         if name not in self._texts:
             catalog = self.bundles["catalog"]
-            rows = Ids(catalog["ids"]).find(self.items)
-            self._texts[name] = np.append(Ids(catalog[name]).values, np.array([None]))[rows]
+            listed = catalog.ids("ids")
+            texts = np.append(catalog.ids(name, len(listed)).values, np.array([None]))
+            self._texts[name] = texts[listed.find(self.items)]
         return self._texts[name]
 
     def by_group(self, users: Array) -> Iterator[tuple[Group | None, Array, Array]]:
@@ -198,7 +227,7 @@ class Fitted:
             return self.strangers[USERS:ITEMS]
         shape = group.ratings.stop - group.ratings.start, self.layout.width
         return self.cache.get(
-            group.vectors.name, lambda: self._checked(group.vectors, "vectors", *shape)
+            group.vectors.name, lambda: group.vectors.array("vectors", "f4", *shape)
         )
 
     def user_vectors(self, users: Array) -> Array:
@@ -238,9 +267,3 @@ class Fitted:
     @cached_property
     def _texts(self) -> dict[str, Array]:
         return {}
-
-    @staticmethod
-    def _checked(bundle: Bundle, name: str, *shape: int) -> Array:
-        array: Array = bundle[name]
-        bundle.require(array.shape == shape and (len(shape) == 1 or array.dtype == SINGLE), name)
-        return array

@@ -44,7 +44,7 @@ def fold_in(fitted: Fitted, new: Numbered) -> Fitted:
         )
         vectors = np.vstack([fitted.vectors_in(fitted.recent)[earlier], vectors])[order]
         users = users[order]
-    new_users = new.users.take(np.arange(fitted.groups[-1].ratings.stop, len(new.users))).stored
+    new_users = new.users.take(np.arange(fitted.fitted_users, len(new.users))).stored
     changes = Bundle.of(users=users, new_users=new_users, counts=counts)
     recent = Group(Shard.of(0, histories, width, None), Bundle.of(vectors=vectors))
     bundles = fitted.bundles | {"items": items, "changes": changes}

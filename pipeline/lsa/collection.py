@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +17,9 @@ from ritz.storage.parts import Part, Workshop, parts_of, place_parts
 from ritz.storage.plain import Strings, read_plain, read_strings
 from ritz.storage.segments import Segment, ids_of
 from ritz.storage.sources import Array
-from ritz.storage.store import Checksums, Store
+from ritz.storage.store import Store
 from ritz.tasks.cache import Cache
-from ritz.tasks.text.terms import Terms, read_vectors
+from ritz.tasks.text.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,14 @@ class Collection:
 
     @classmethod
     def open(cls, store: Store, cache: Cache) -> Self:
-        header, parts = store.header, parts_of(store)
+        header = store.header
+        parts = parts_of(store, [header["factors"]])
         segments = [Segment(parts[name], *sizes) for name, *sizes in header["segments"]]
         settings, facts = Settings(**header["settings"]), Facts(**header["facts"])
         return cls(settings, facts, segments, parts[header["factors"]], cache)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the files themselves, since scratch and stores may not outlast it."""
-        packed = {
-            part.name: (own.checksums, {name: own.read(name) for name in own.checksums})
-            for part in self._parts
-            for own in [part.store]
-        }
+        packed = [part.packed() for part in self._parts]
         sizes = [(segment.height, segment.entries) for segment in self.segments]
         return _unpacked, (self.settings, self.facts, packed, sizes, self.cache)
 
@@ -91,17 +88,17 @@ class Collection:
 
     @cached_property
     def singular_values(self) -> Array:
-        return read_plain(self.factors.store, "s")
+        return read_plain(self.factors.store, "s", "f", self.facts.k)
 
     @cached_property
     def words(self) -> Ids:
         """Every word that was counted, the terms among them."""
-        return Ids(read_strings(self.factors.store, "words"))
+        return Ids(read_strings(self.factors.store, "words", len(self.terms.columns)))
 
     @cached_property
     def having(self) -> Array:
         """How many documents have each word."""
-        return read_plain(self.factors.store, "having")
+        return read_plain(self.factors.store, "having", "u4", len(self.terms.columns))
 
     def word_numbers(self, words: list[str]) -> Array:
         """-1 for a word that was never counted."""
@@ -137,9 +134,7 @@ class Collection:
         """X·V for one segment."""
         segment = self.segments[number]
         name, shape = f"documents-{segment.part.name}", (segment.height, self.facts.k)
-        return self.cache.get(
-            ("documents", number), lambda: read_vectors(self.factors, name, shape)
-        )
+        return self.cache.get(name, lambda: read_plain(self.factors.store, name, "f4", *shape))
 
     def term_vectors(self, block: int) -> Array:
         return self.terms.vectors(block, self.facts.k, self.cache)
@@ -151,15 +146,11 @@ class Collection:
 def _unpacked(
     settings: Settings,
     facts: Facts,
-    packed: dict[str, tuple[Checksums, dict[str, bytes]]],
+    packed: list[Any],
     sizes: list[tuple[int, int]],
     cache: Cache,
 ) -> Collection:
-    workshop, parts = Workshop(None), []
-    for group, (checksums, files) in packed.items():
-        parts.append(Part(Store(workshop.folder / group, {}, checksums), workshop))
-        for name, content in files.items():
-            (workshop.folder / group).write(name, content)
+    parts = list(starmap(Workshop(None).unpack, packed))
     segments = [Segment(part, *own) for part, own in zip(parts[1:], sizes, strict=True)]
     return Collection(settings, facts, segments, parts[0], cache)
 

@@ -273,7 +273,5 @@ def _write_factors(terms: Terms, result: Any) -> Part:
 
 
 def _check_distinct(ids: Ids, fault: str, remedy: str) -> None:
-    distinct, numbers = ids.numbered()
-    if len(distinct) < len(ids):
-        repeated = distinct.at(np.flatnonzero(np.bincount(numbers) > 1))
-        raise InputError(f"{fault} {named(repeated)}; {remedy}")
+    if len(repeated := ids.repeated()):
+        raise InputError(f"{fault} {named(ids.at(repeated))}; {remedy}")

@@ -16,6 +16,8 @@ from ritz.tasks.site import Site
 from ritz.tasks.team import Team
 
 WIDTH = 32
+FEATURES = WIDTH + 3
+"""A place in that space, and three powers of the activity."""
 
 _PASSES = 3
 

@@ -9,7 +9,7 @@ from ritz.storage.folders import Folder
 from ritz.storage.matrix import Matrix, assemble_matrix, write_partition
 from ritz.storage.partition import Partition, join_runs, place_runs
 from ritz.storage.parts import Part
-from ritz.storage.plain import read_plain, write_plain
+from ritz.storage.plain import read_plain, require, write_plain
 from ritz.storage.segments import Postings, Segment
 from ritz.storage.sources import Array
 from ritz.storage.store import Checksums
@@ -38,12 +38,15 @@ class Terms:
     @cached_property
     def columns(self) -> Array:
         """Each word's column in the matrix, or -1."""
-        return read_plain(self.part.store, "columns")
+        columns = read_plain(self.part.store, "columns", "i4", None)
+        in_order = np.array_equal(columns[columns >= 0], np.arange(self.count))
+        require(self.part.store, "columns", in_order)
+        return columns
 
     @cached_property
     def weights(self) -> Array:
         """Each word's global weight, or 0."""
-        return read_plain(self.part.store, "weights")
+        return read_plain(self.part.store, "weights", "f4", len(self.columns))
 
     @property
     def block_starts(self) -> Array:
@@ -52,7 +55,8 @@ class Terms:
     def vectors(self, block: int, k: int, cache: Cache) -> Array:
         """A block of rows of V."""
         shape = min(BLOCK_TERMS, self.count - block * BLOCK_TERMS), k
-        return cache.get(("terms", block), lambda: read_vectors(self.part, f"terms-{block}", shape))
+        name = f"terms-{block}"
+        return cache.get(name, lambda: read_plain(self.part.store, name, "f4", *shape))
 
     def weigh(self, postings: Postings) -> Array:
         return self.weighting.of_postings(postings, self.weights)
@@ -70,13 +74,6 @@ class Terms:
                     chosen, places[chosen], postings.starts, postings.rows, values, vectors, out
                 )
         return out
-
-
-def read_vectors(part: Part, name: str, shape: tuple[int, int]) -> Array:
-    vectors = read_plain(part.store, name)
-    if vectors.shape != shape or vectors.dtype != np.float32:
-        raise part.store.damaged(name, "has the wrong shape")
-    return vectors
 
 
 def weighted_matrix(
