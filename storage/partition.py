@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ritz.storage.jit import kernel, read_only
+from ritz.storage.jit import AHEAD, kernel, prefetch_item, read_only
 from ritz.storage.sources import Array, Entries
 
 STRIP_ROWS = 2**14
@@ -188,6 +188,9 @@ def _scatter(
     out_values: Array,
 ) -> None:
     for entry in range(len(keys)):
+        if entry + AHEAD < len(keys):
+            prefetch_item(out_rows, cursors[keys[entry + AHEAD]])
+            prefetch_item(out_values, cursors[keys[entry + AHEAD]])
         at = cursors[keys[entry]]
         cursors[keys[entry]] = at + 1
         out_rows[at], out_values[at] = rows[entry] - first_row, values[entry]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ritz.storage.jit import kernel
+from ritz.storage.jit import AHEAD, kernel, prefetch_item
 from ritz.storage.partition import Partition, sorted_with_positions
 from ritz.storage.sources import Array
 
@@ -36,7 +36,14 @@ def _scatter(
         cursors[row] = filled - cursors[row]
     for place in range(len(order)):
         run, column = order[place, 0], order[place, 1]
-        for entry in range(np.uint64(runs[run, 1]), np.uint64(runs[run + 1, 1])):
+        if place + AHEAD < len(order):
+            prefetch_item(rows, runs[order[place + AHEAD, 0], 1])
+            prefetch_item(values, runs[order[place + AHEAD, 0], 1])
+        end = np.uint64(runs[run + 1, 1])
+        for entry in range(np.uint64(runs[run, 1]), end):
+            if entry + np.uint64(AHEAD) < end:
+                prefetch_item(out_columns, cursors[rows[entry + np.uint64(AHEAD)]])
+                prefetch_item(out_values, cursors[rows[entry + np.uint64(AHEAD)]])
             at = np.uint64(cursors[rows[entry]])
             cursors[rows[entry]] += 1
             out_columns[at], out_values[at] = column, values[entry]

@@ -10,7 +10,7 @@ import numpy as np
 from ritz.storage.chunks import bytes_of
 from ritz.storage.errors import StoreError
 from ritz.storage.folders import Folder
-from ritz.storage.jit import kernel, read_only
+from ritz.storage.jit import AHEAD, kernel, prefetch_item, read_only
 from ritz.storage.partition import sorted_with_positions
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array, Entries
@@ -154,6 +154,9 @@ def _counting_sort(
             out_rows[at] = first + row
         filled += count
     for entry in range(len(rows)):
+        if entry + AHEAD < len(rows):
+            prefetch_item(out_columns, cursors[rows[entry + AHEAD] - first])
+            prefetch_item(out_values, cursors[rows[entry + AHEAD] - first])
         at = cursors[rows[entry] - first]
         cursors[rows[entry] - first] = at + 1
         out_columns[at], out_values[at] = columns[entry], values[entry]

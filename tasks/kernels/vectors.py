@@ -13,6 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
+from ritz.storage.jit import emit_address, emit_prefetch
+
 Lanes: TypeAlias = tuple[Any, ...]
 
 
@@ -34,14 +36,6 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """The address of flat element `args[1]` of `args[0]`, a contiguous array or a pointer."""
-    base = args[0]
-    if isinstance(signature.args[0], types.Array):
-        base = context.make_array(signature.args[0])(context, builder, base).data
-    return builder.gep(base, [context.cast(builder, args[1], signature.args[1], types.intp)])
-
-
 def _convert(builder: Any, value: Any, source: Any, target: Any, to: Any) -> Any:
     if source == target:
         return value
@@ -54,14 +48,6 @@ def _add_scaled(builder: Any, total: Any, scalar: Any, vector: Any) -> Any:
     spread = builder.shuffle_vector(first, blank, ir.VectorType(index, total.type.count)(None))
     product = builder.fmul(spread, vector, flags=("contract",))
     return builder.fadd(total, product, flags=("contract",))
-
-
-def _prefetch(builder: Any, address: Any) -> None:
-    """Any address is safe: a prefetch never faults."""
-    word = ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(fetch, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)])
 
 
 @intrinsic
@@ -77,7 +63,7 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = context.get_value_type(kind).as_pointer()
-        address = builder.bitcast(_address(context, builder, signature, args), pointer)
+        address = builder.bitcast(emit_address(context, builder, signature, args), pointer)
         return builder.load(address, align=array.dtype.bitwidth // 8)
 
     return kind(array, offset, lanes), emit
@@ -87,7 +73,9 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         stored = context.get_value_type(Vector(array.dtype, vector.count))
-        address = builder.bitcast(_address(context, builder, signature, args), stored.as_pointer())
+        address = builder.bitcast(
+            emit_address(context, builder, signature, args), stored.as_pointer()
+        )
         value = _convert(builder, args[2], vector.dtype, array.dtype, stored)
         builder.store(value, address, align=array.dtype.bitwidth // 8)
 
@@ -122,9 +110,9 @@ def prefetch(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """Start fetching the vector at `offset`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        start = builder.bitcast(emit_address(context, builder, signature, args), cgutils.voidptr_t)
         for line in range(0, lanes.count * array.dtype.bitwidth // 8, 64):
-            _prefetch(builder, builder.gep(start, [cgutils.intp_t(line)]))
+            emit_prefetch(builder, builder.gep(start, [cgutils.intp_t(line)]))
 
     return types.void(array, offset, lanes), emit
 
@@ -162,7 +150,9 @@ def eight_sums(
         sideways, forwards, rows = args[1], args[2], builder.inttoptr(args[3], vector.as_pointer())
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(8)]
         with cgutils.for_range(builder, args[4]) as loop:
-            _prefetch(builder, builder.gep(ahead, [builder.mul(loop.index, loop.index.type(8))]))
+            emit_prefetch(
+                builder, builder.gep(ahead, [builder.mul(loop.index, loop.index.type(8))])
+            )
             row = builder.load(builder.gep(rows, [loop.index]), align=lanes.dtype.bitwidth // 8)
             at = builder.mul(loop.index, forwards)
             for total in sums:
