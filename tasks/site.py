@@ -4,10 +4,9 @@ A site keeps within its capacity by order of need. Working memory comes first. P
 and go to scratch when there is no room. Partitions get what is left, and are otherwise read again.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -21,6 +20,7 @@ from ritz.storage.partition import Partition
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
 from ritz.tasks.buffers import address_of, allocate, release_spares
+from ritz.tasks.lanes import run_lanes
 from ritz.tasks.panels import Panel, Span
 
 Result = TypeVar("Result")
@@ -28,7 +28,6 @@ Result = TypeVar("Result")
 READERS = 8
 
 _BYTE = np.dtype(np.uint8)
-_callers = threading.local()
 
 
 class HasFolder(Protocol):
@@ -62,38 +61,14 @@ class Site:
     def parallel(
         self, name: str, work: Callable[..., Result], spans: Sequence[Span], brief: bool = False
     ) -> list[Result]:
-        """Call `work(start, stop)` for each span, as a Dask graph on this site's threads.
-
-        `brief` work goes straight to the same threads: scheduling it would add a fifth to its time.
-        """
+        """Call `work(start, stop)` for each span, on a thread of its own. See `run_lanes`."""
         if len(spans) == 1:
             return [work(*spans[0])]
-        import dask.threaded
-
-        running = [threading.Lock() for _ in spans]
         stopping = self._stopping = threading.Event()
-
-        def lane(number: int) -> Result:
-            with running[number]:
-                if stopping.is_set():
-                    raise CancelledError
-                return work(*spans[number])
-
-        pool = _pool(self.threads)
         try:
-            if brief:
-                others = pool.map(lane, range(1, len(spans)))
-                return [lane(0), *others]
-            graph = {(name, number): (lane, number) for number in range(len(spans))}
-            return list(dask.threaded.get(graph, list(graph), pool=pool))
-        except BaseException:
-            # Dask leaves the other threads running, and they would write to what is cleaned up.
-            stopping.set()
-            for lock in running:
-                with lock:
-                    pass
+            return run_lanes(name, lambda lane: work(*spans[lane]), len(spans), stopping, brief)
+        finally:
             self._stopping = threading.Event()
-            raise
 
     def stop_if_asked(self) -> None:
         """Long work in a lane calls this between its parts."""
@@ -250,13 +225,6 @@ class Site:
         if size != (piece[1] - piece[0]) * panel.row_bytes + TRAILER:
             raise StoreError(f"the scratch file {folder}/{name} was lost or cut short; run again")
         return into
-
-
-def _pool(threads: int) -> ThreadPoolExecutor:
-    """The calling thread's pool. Dask would reuse its own after a fork, with the threads gone."""
-    pools, key = vars(_callers).setdefault("pools", {}), (os.getpid(), threads)
-    pool: ThreadPoolExecutor = pools.get(key) or pools.setdefault(key, ThreadPoolExecutor(threads))
-    return pool
 
 
 def _overlapped(read: Callable[[Any], Result], parts: Sequence[Any]) -> Iterator[Result]:

@@ -1,14 +1,21 @@
-"""Kernels and orthogonalization, against their plain NumPy twins."""
+"""Kernels, orthogonalization and lanes, against their plain NumPy twins."""
+
+import threading
+from concurrent.futures import CancelledError
+from itertools import product
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from helpers import random_matrix
 
+from ritz.pipeline import projection
 from ritz.storage.partition import build_partition
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Entries
 from ritz.tasks.kernels.sparse import add_transposed, multiply
 from ritz.tasks.kernels.vectors import lanes_for
+from ritz.tasks.lanes import run_lanes
 from ritz.tasks.orthogonal import Noise, orthonormalize
 from ritz.tasks.site import Site
 from ritz.tasks.space import Space
@@ -71,3 +78,43 @@ def test_shares_follow_weights_and_strengths():
     assert split(10, [1, 3, 1]) == [(0, 2), (2, 8), (8, 10)]
     assert split(np.array([9, 1, 1, 1, 6]), [1, 1]) == [(0, 1), (1, 5)]
     assert sum(stop - start for start, stop in split(np.array([5]), [1, 1, 1])) == 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_are_projected_as_dense_algebra_would(seed, monkeypatch):
+    monkeypatch.setattr(projection, "_THREAD_ENTRIES", 20)
+    monkeypatch.setattr(projection, "BATCH_ENTRIES", 15)
+    rng = np.random.default_rng(seed)
+    height, k = rng.choice([1, 2, 40]), rng.integers(1, 20)
+    dense = rng.integers(1, 4, (height, 90)) * (rng.random((height, 90)) < 0.1)
+    dense[:, 5] = seed % 2
+    rows = sp.csr_array(dense.astype(rng.choice(["i2", "f4", "f8"])))
+    vt = np.asarray(rng.standard_normal((k, 90)), order=rng.choice(["C", "F"]))
+    for mean, scale in product([None, rng.random(90)], [None, 1 + rng.random(90)]):
+        expected = (dense - (0 if mean is None else mean)) / (1 if scale is None else scale) @ vt.T
+        np.testing.assert_allclose(projection.project(rows, vt, mean, scale), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("column", [-1, 3])
+def test_projection_follows_no_index_out_of_range(column):
+    rows = sp.csr_array(np.eye(3))
+    rows.indices[1] = column
+    with pytest.raises(ValueError, match="indices must be"):
+        projection.project(rows, np.asfortranarray(np.eye(3)), None)
+
+
+@pytest.mark.parametrize("brief", [False, True])
+@pytest.mark.parametrize("failing", range(3))
+def test_a_failed_lane_stops_the_others_and_is_the_one_reported(failing, brief):
+    stopping, started, stopped = threading.Event(), threading.Barrier(3), []
+
+    def work(lane):
+        started.wait(10)
+        if lane == failing:
+            raise KeyError(lane)
+        stopped.append(stopping.wait(10))
+        raise CancelledError
+
+    with pytest.raises(KeyError):
+        run_lanes("test", work, 3, stopping, brief)
+    assert stopped == [True, True]
