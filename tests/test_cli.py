@@ -123,3 +123,26 @@ def test_the_readme_example(tmp_path):
         Path(run.stdout.splitlines()[-1].removeprefix("report: ")).read_text("utf-8").count("<svg")
         == 9
     )
+
+
+INTERRUPTED = """
+import sys, time, ritz
+from ritz.pipeline.cli import main
+
+class Unlucky:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+def work(path):
+    Unlucky()
+    for _ in range(500):
+        time.sleep(0.01)
+
+ritz.verify = work
+sys.exit(main(["verify", "a.zarr"]))
+"""
+
+
+def test_an_interrupt_that_lands_in_a_finalizer_still_stops_the_run():
+    run = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True)
+    assert run.returncode == 130 and "Traceback" not in run.stderr

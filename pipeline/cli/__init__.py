@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -51,6 +52,15 @@ def _set_up_process() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's request to stop.
+    sys.unraisablehook = _repeat_lost_interrupt
+
+
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a finalizer, and the run would go on."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def build_parser() -> argparse.ArgumentParser:
