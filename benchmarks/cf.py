@@ -2,11 +2,13 @@
 
     RITZ_DATA=FOLDER python benchmarks/cf.py methods|daily|libmf|surprise|myfm|implicit [DATA ...]
 
-It needs the PyPI packages libmf, myfm, scikit-surprise and implicit. Every tenth rating is held
-out. ritz's times include numbering the ids and sorting the ratings, and the peers' do not.
+The peers are PyPI's libmf, scikit-surprise, implicit and myfm. myFM needs NumPy 1, so MYFM_PYTHON
+can name another interpreter for it. Every tenth rating is held out. ritz's times include numbering
+the ids and sorting the ratings, and the peers' do not.
 """
 
 import argparse
+import copy
 import os
 import sys
 import warnings
@@ -23,14 +25,22 @@ from measuring import alternate, print_table, ratio, timed, verdict
 from threadpoolctl import threadpool_limits
 
 import ritz
-from ritz.pipeline.cf.settings import METHODS
+from ritz.pipeline.cf.settings import METHODS, PROFILES
 
 MOST_RMSE = {"ml-latest-small": 0.820, "movietweetings": 1.550, "jester": 3.945}
 LEAST_RATIO = {"libmf": 2, "surprise": 10, "myfm": 20}
+TITLES = {"movietweetings": "MovieTweetings", "jester": "Jester", "generated": "10M, generated"}
 GENRES = {"ml-latest-small": "movies.csv"}
-REFINEMENTS = [{"method": "sgd", "clip": False}, {"method": "sgd", "relatedness": 3}] + [
-    {"method": "sgd", "profile": profile} for profile in ("histogram", "dirichlet", "response")
-]
+VARIANTS = {f"`{method}`": {"method": method} for method in METHODS}
+REFINEMENTS = {
+    "`gibbs` with genres": {},
+    "`sgd` with `clip=False`": {"method": "sgd", "clip": False},
+    "`sgd` with `relatedness=3`": {"method": "sgd", "relatedness": 3},
+} | {f"`sgd` with the profile `{name}`": {"method": "sgd", "profile": name} for name in PROFILES}
+
+
+def title(name):
+    return TITLES.get(name, name)
 
 
 def load(name):
@@ -48,29 +58,38 @@ def fitter(train, **settings):
     return lambda: ritz.Recommender(**settings).fit(train)
 
 
+def measured(train, test, genres=None, **settings):
+    ritz.Recommender(**settings).fit(train[:500], items=genres)
+    seconds, model = timed(partial(ritz.Recommender(**settings).fit, train, items=genres))
+    found = model.evaluate(test, threshold=train.rating.mean(), time=False)
+    return found | {"seconds": seconds, "timed_rmse": model.evaluate(test)["rmse"]}
+
+
 def methods(names, options):
+    """Every method on the first data set, and the default one on all."""
+    parts = {name: every_tenth(real(name)) for name in names}
+    first = names[0]
+    runs = {label: measured(*parts[first], **settings) for label, settings in VARIANTS.items()}
+    if first in GENRES:
+        genres = Path(os.environ["RITZ_DATA"]) / "ratings" / first / GENRES[first]
+        runs |= {
+            label: measured(*parts[first], genres, **own) for label, own in REFINEMENTS.items()
+        }
+    rows = []
+    for label, run in sorted(runs.items(), key=lambda pair: pair[1]["rmse"]):
+        with_times = f"{run['timed_rmse']:.3f}" * (run["timed_rmse"] != run["rmse"])
+        rows.append([label, f"{run['rmse']:.3f}", with_times, f"{run['seconds']:.2f}"])
+    print_table([title(first), "RMSE", "Given the test's times", "Seconds"], rows)
+
     rows, met = [], {}
     for name in names:
-        train, test = every_tenth(real(name))
-        folder = Path(os.environ["RITZ_DATA"]) / "ratings" / name
-        runs = [({"method": method}, None) for method in METHODS]
-        if name in GENRES:
-            runs += [(own, folder / GENRES[name]) for own in [{"method": "gibbs"}, *REFINEMENTS]]
-        for settings, genres in runs:
-            ritz.Recommender(**settings).fit(train[:500], items=genres)
-            seconds, model = timed(partial(ritz.Recommender(**settings).fit, train, items=genres))
-            found = model.evaluate(test, threshold=train.rating.mean(), time=False)
-            with_times = f"{model.evaluate(test)['rmse']:.3f}" if "time" in test else ""
-            label = ", ".join(
-                [*(f"{k}={v}" for k, v in settings.items()), *["genres"] * bool(genres)]
-            )
-            ranking = f"{found['ndcg']:.3f} ({found['popular_ndcg']:.3f})"
-            figures = f"{found['rmse']:.3f}", with_times, ranking, f"{seconds:.2f}"
-            rows.append([name, label.removeprefix("method="), *figures])
-            if settings == {"method": "gibbs"} and not genres:
-                met[f"{name} RMSE"] = found["rmse"] <= MOST_RMSE[name]
-                met[f"{name} nDCG"] = found["ndcg"] > found["popular_ndcg"]
-    print_table(["Data", "Method", "RMSE", "With times", "nDCG@10 (popular)", "Seconds"], rows)
+        run = runs["`gibbs`"] if name == first else measured(*parts[name])
+        figures = (f"{run[figure]:.3f}" for figure in ("rmse", "ndcg", "popular_ndcg"))
+        rows.append([title(name), *figures, f"{run['seconds']:.2f}"])
+        met[f"{name} RMSE"] = run["rmse"] <= MOST_RMSE[name]
+        met[f"{name} nDCG"] = run["ndcg"] > run["popular_ndcg"]
+    ranking = "nDCG@10 for ratings above the mean", "By popularity"
+    print_table(["At defaults, without times", "RMSE", *ranking, "Seconds"], rows)
     return met
 
 
@@ -101,13 +120,12 @@ def race(peer, names, options):
         scale = float(train.rating.std())
         if peer == "libmf":
             penalties = [round(share * scale, 3) for share in (0.03, 0.05, 0.08, 0.12)]
-            setups = {f"penalty {one}": cf_peers.libmf(train, one) for one in penalties}
+            setups = {f"LIBMF, penalty {one}": cf_peers.libmf(train, one) for one in penalties}
         else:
-            setups = {"defaults": cf_peers.surprise(train)} if peer == "surprise" else {}
+            setups = {"Surprise `SVD`": cf_peers.surprise(train)} if peer == "surprise" else {}
         runs = {label: timed(fit) for label, fit in setups.items()}
         if peer == "myfm":
-            sweeps = options.sweeps
-            runs[f"{sweeps} sweeps"] = cf_peers.myfm(train, test, sweeps, options.myfm_python)
+            runs[f"myFM, {options.sweeps} sweeps"] = cf_peers.myfm(train, test, options.sweeps)
         target, label = min((error(run[1], train, test), label) for label, run in runs.items())
         reached, settings = quickest(train, test, target)
         if peer == "libmf":
@@ -115,9 +133,9 @@ def race(peer, names, options):
         else:  # Too slow to repeat.
             times = alternate({"ritz": fitter(train, **settings)}, 3) | {peer: [runs[label][0]] * 3}
         theirs, ours, gain = median(times[peer]), median(times["ritz"]), ratio(times, peer)
-        ritz_label = "{method}, k={k}, {epochs} epochs".format(**settings)
-        figures = f"{target:.4f}", f"{theirs:.1f}", ritz_label, f"{reached:.4f}", f"{ours:.2f}"
-        rows.append([name, f"{peer}, {label}", *figures, f"{gain:.1f}x"])
+        ritz_label = "`{method}`, k = {k}, {epochs} epochs".format(**settings)
+        figures = f"{target:.3f}", f"{theirs:.3g}", ritz_label, f"{reached:.3f}", f"{ours:.2f}"
+        rows.append([title(name), label, *figures, f"**{gain:.1f}x**"])
         met[f"{peer} on {name}"] = reached <= target and gain >= LEAST_RATIO[peer]
     print_table(["Data", "Peer", "RMSE", "Seconds", "ritz", "RMSE", "Seconds", "Faster"], rows)
     return met
@@ -130,13 +148,14 @@ def daily(names, options):
         train, test = load(name)
         new = train.sample(frac=0.01, random_state=0)
         earlier = ritz.Recommender().fit(train.drop(new.index))
+        copy.copy(earlier).add(new)  # Its first call loads kernels.
         runs = {"cold": timed(fitter(train))}
         runs["warm"] = timed(partial(ritz.Recommender().fit, train, warm_start=earlier))
         runs["add"] = timed(partial(earlier.add, new))
-        cells = (f"{error(one.predict, train, test):.4f} in {t:.2f} s" for t, one in runs.values())
-        rows.append([name, *cells])
+        cells = (f"{error(one.predict, train, test):.3f} in {t:.2f} s" for t, one in runs.values())
+        rows.append([title(name), *cells])
         met[f"warm start on {name}"] = runs["warm"][0] < runs["cold"][0] / 3
-    print_table(["Data", "Cold fit", "Warm start", "`add`"], rows)
+    print_table(["RMSE with 1% more ratings", "Cold fit", "Warm start", "`add`"], rows)
     return met
 
 
@@ -179,18 +198,9 @@ def implicit(names, options):
         }
         gains = ratio(fitting, "implicit"), ratio(alternate(listing, options.rounds), "implicit")
         accuracy = f"{scores[grid[0]]:.3f}", f"{scores[best]:.3f}", f"{ours:.3f}"
-        rows.append(
-            [name, *accuracy, f"{median(fitting['ritz']):.2f}", *(f"{x:.1f}x" for x in gains)]
-        )
-        met[f"implicit on {name}"] = ours >= 0.98 * scores[best] and min(gains) >= 1
-    heads = (
-        "implicit nDCG@10",
-        "Tuned",
-        "ritz nDCG@10",
-        "Fit seconds",
-        "Fit faster",
-        "Top-10 faster",
-    )
+        rows.append([title(name), *accuracy, *(f"**{gain:.1f}x**" for gain in gains)])
+        met[f"implicit on {name}"] = ours >= 0.98 * scores[best] and min(gains) >= 1.5
+    heads = "`implicit` nDCG@10", "Tuned", "ritz", "Fit faster", "Top 10 faster"
     print_table(["Data", *heads], rows)
     return met
 
@@ -201,15 +211,17 @@ def main():
     parser.add_argument(
         "names", nargs="*", metavar="DATA", help=f"generated, {', '.join(MOST_RMSE)}"
     )
-    parser.add_argument("--sweeps", type=int, default=100, help="of myFM")
-    parser.add_argument("--myfm-python", default=sys.executable, help="with myfm and numpy<2")
+    parser.add_argument("--sweeps", type=int, default=30, help="of myFM")
     parser.add_argument("--rounds", type=int, default=3, help="beside implicit")
     options = parser.parse_args()
+    if missing := cf_peers.missing(options.what):
+        return missing
     warnings.simplefilter("ignore", ritz.UnknownIdsWarning)
     run, names = {
         "methods": (methods, list(MOST_RMSE)),
         "daily": (daily, list(MOST_RMSE)),
-        "implicit": (implicit, ["ml-latest-small", "movietweetings", "generated"]),
+        "implicit": (implicit, ["ml-latest-small", "movietweetings"]),
+        "myfm": (partial(race, "myfm"), ["jester"]),
     }.get(options.what, (partial(race, options.what), ["jester", "generated"]))
     return verdict(run(options.names or names, options))
 

@@ -25,6 +25,12 @@ RUNS = {
     "workers": [*SGD, "--cluster", Path(__file__).parents[1] / "dask-cluster.yaml"],
     "gibbs": ["--epochs", 20],
 }
+TITLES = {
+    "threads": "`sgd`, k = 150, on threads",
+    "1GB": "With `--memory 1GB`",
+    "workers": "On two worker processes",
+    "gibbs": "`gibbs`, 20 epochs",
+}
 
 
 def write_data(folder):
@@ -55,7 +61,7 @@ def apart(function, *arguments):
 
 def main(folder, *names):
     folder = Path(folder)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "test.parquet").exists():
         apart(write_data, folder)
     for name in names or RUNS:
@@ -63,16 +69,10 @@ def main(folder, *names):
     files = {name: folder / f"{name}.json" for name in RUNS}
     runs = {name: json.loads(file.read_text()) for name, file in files.items() if file.exists()}
     rows = [
-        [
-            name,
-            run["epochs"],
-            f"{run['rmse']:.4f}",
-            f"{run['seconds']:.0f}",
-            f"{run['peak'] / 1e9:.2f}",
-        ]
+        [TITLES[name], f"{run['rmse']:.4f}", f"{run['seconds']:.0f}", f"{run['peak'] / 1e9:.2g} GB"]
         for name, run in runs.items()
     ]
-    print_table(["Run", "Epochs", "RMSE", "Seconds", "Peak GB"], rows)
+    print_table(["Run", "RMSE", "Seconds", "Peak memory of a process"], rows)
     if len(runs) < len(RUNS):
         return 0
     return verdict(

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,20 @@ from pathlib import Path
 import numpy as np
 
 from ritz.tasks.threads import local_threads
+
+PACKAGES = {"libmf": "libmf", "surprise": "scikit-surprise", "implicit": "implicit", "myfm": "myfm"}
+MYFM_PYTHON = os.environ.get("MYFM_PYTHON", sys.executable)
+
+
+def missing(peer):
+    """What to say if this is a peer that cannot be used."""
+    command, remedy = [sys.executable, "-c", f"import {peer}"], f"install {PACKAGES.get(peer)}"
+    if peer == "myfm":
+        command = [MYFM_PYTHON, "-I", "-c", "import myfm, numpy; assert numpy.__version__ < '2'"]
+        remedy += ' and "numpy<2" in another environment, and set MYFM_PYTHON to its python'
+    if peer in PACKAGES and subprocess.run(command, capture_output=True).returncode:
+        return f"{peer} is missing; {remedy}"
+    return None
 
 
 def libmf(train, penalty):
@@ -33,13 +48,15 @@ def libmf(train, penalty):
     return fit
 
 
-def myfm(train, test, sweeps, python):
+def myfm(train, test, sweeps):
     """Seconds to fit, and the test's ratings. myFM crashes under NumPy 2, so it runs apart."""
     with tempfile.TemporaryDirectory() as folder:
         pairs = [part[["user", "item"]].to_numpy() for part in (train, test)]
         np.savez(f"{folder}/given.npz", *pairs, train.rating.to_numpy(float))
         script = Path(__file__).with_name("cf_myfm.py")
-        subprocess.run([python, "-I", script, folder, str(sweeps)], check=True)
+        subprocess.run(
+            [MYFM_PYTHON, "-I", script, folder, str(sweeps)], check=True, stdout=sys.stderr
+        )
         seconds, ratings = np.load(f"{folder}/found.npz").values()
     return float(seconds), lambda users, items: ratings
 
