@@ -23,7 +23,7 @@ def missing(peer):
     command, remedy = [sys.executable, "-c", f"import {peer}"], f"install {PACKAGES.get(peer)}"
     if peer == "myfm":
         command = [MYFM_PYTHON, "-I", "-c", "import myfm, numpy; assert numpy.__version__ < '2'"]
-        remedy += ' and "numpy<2" in another environment, and set MYFM_PYTHON to its python'
+        remedy += ', "numpy<2" and "setuptools<80" in another place, and set MYFM_PYTHON'
     if peer in PACKAGES and subprocess.run(command, capture_output=True).returncode:
         return f"{peer} is missing; {remedy}"
     return None

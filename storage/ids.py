@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
-from ritz.storage.lookup import Lookup, parse_integers, read_only, renumber
+from ritz.storage.jit import read_only
+from ritz.storage.lookup import Lookup, parse_integers, renumber
 from ritz.storage.plain import Strings, arrow_integers
 from ritz.storage.sources import Array
 
@@ -104,7 +105,8 @@ class Ids:
     @cached_property
     def _integers(self) -> tuple[Lookup, Array]:
         """The texts that spell integers, and their numbers. Last comes -1."""
-        values, numbers = parse_integers(*read_only(self.stored))
+        assert isinstance(self.stored, Strings)
+        values, numbers = parse_integers(*map(read_only, self.stored))
         return Lookup(values), np.append(numbers, np.int32(-1))
 
     @property

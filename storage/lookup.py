@@ -5,7 +5,7 @@ That takes about 10 bytes for each key, where a dict or Arrow would take over 10
 
 import numpy as np
 
-from ritz.storage.jit import kernel
+from ritz.storage.jit import kernel, read_only
 from ritz.storage.plain import Strings
 from ritz.storage.sources import Array
 
@@ -17,24 +17,18 @@ class Lookup:
     def __init__(self, keys: Array | Strings) -> None:
         """`keys` are int64 or text. Those to `find` must be the same."""
         self._probe = _probe_texts if isinstance(keys, Strings) else _probe_integers
-        self._keys = read_only(keys)
+        self._keys = _arrays(keys)
         self._slots = np.full(1 << (3 * len(self._keys[0]) // 2).bit_length(), -1, np.int32)
         self.firsts: Array = self._probe(self._slots, self._keys, self._keys, True)
         """Where each of the keys first occurs."""
 
     def find(self, wanted: Array | Strings) -> Array:
         """Where each of `wanted` first occurs among the keys, or -1."""
-        return self._probe(self._slots, self._keys, read_only(wanted), False)
+        return self._probe(self._slots, self._keys, _arrays(wanted), False)
 
 
-def read_only(keys: Array | Strings) -> tuple[Array, ...]:
-    """Numba would compile again for each mix of writable and read-only arrays."""
-    views = [
-        np.ascontiguousarray(one).view() for one in (keys if isinstance(keys, Strings) else [keys])
-    ]
-    for view in views:
-        view.flags.writeable = False
-    return tuple(views)
+def _arrays(keys: Array | Strings) -> tuple[Array, ...]:
+    return tuple(map(read_only, keys if isinstance(keys, Strings) else [keys]))
 
 
 @kernel

@@ -13,6 +13,7 @@ from ritz.storage.ratings import Rows, offsets
 from ritz.tasks.cf.relatedness import Relatedness
 from ritz.tasks.cf.solving import Prior, solve
 from ritz.tasks.cf.vectors import USERS, Layout, aligned
+from ritz.tasks.kernels.drift import nearby_means
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 from cf_data import every_tenth, real  # noqa: E402
@@ -194,7 +195,7 @@ def test_time_is_used_only_where_it_helps():
         )
         for part in (train, test)
     )
-    model = ritz.Recommender(epochs=20).fit(train)
+    model = ritz.Recommender(epochs=20).fit(train.sort_values("time"))
     errors = model.predict(test.user, test["item"], times=test.time) - test.rating
     assert model.evaluate(test)["rmse"] == pytest.approx(np.mean(errors**2) ** 0.5)
     assert model.evaluate(test)["rmse"] < 0.92 * rmse(model, test)
@@ -208,3 +209,17 @@ def test_accuracy_on_public_data_at_defaults(data, name, most):
     model = ritz.Recommender().fit(train)
     figures = model.evaluate(test, threshold=train.rating.mean(), time=False)
     assert figures["rmse"] <= most and figures["ndcg"] > figures["popular_ndcg"]
+
+
+def test_nearby_means_equal_their_definition():
+    random, starts = np.random.default_rng(0), np.array([0, 0, 17, 2500])
+    times, residuals = random.exponential(1e5, 2500), random.normal(size=2500).astype("f")
+    times[::7], rows, skipped = np.nan, np.array([0, 1, 2, 2]), np.array([-1, 3, -1, 1200])
+    found = nearby_means(starts, times, residuals, rows, times[1:5], skipped)
+    for query, row in enumerate(rows):
+        own = np.setdiff1d(np.arange(*starts[row : row + 2]), skipped[query])
+        gaps = (times[own] - times[1 + query]) / np.array([[120], [40e3], [5e6]])
+        weights = np.nan_to_num(1 / (1 + gaps**2))
+        whole = weights.sum(1) + [2, 5, 10]
+        expected = weights @ residuals[own] / whole, weights.sum(1) / whole
+        np.testing.assert_allclose([part[query] for part in found], expected, atol=1e-5)

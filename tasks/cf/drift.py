@@ -28,10 +28,7 @@ def fit_drift(ratings: Ratings, layout: Layout, users: Array, items: Array) -> l
         owners, times = rows.starts.searchsorted(sample, "right") - 1, rows.times_or_nan
         # Without the rating itself, the user's other residuals would average to its opposite.
         own = residuals[sample, None] / (rows.counts[owners, None] - 1).clip(1)
-        near, reach = (
-            nearby_means(rows.starts, times, terms, owners, times[sample], sample)
-            for terms in (residuals, np.ones_like(residuals))
-        )
+        near, reach = nearby_means(rows.starts, times, residuals, owners, times[sample], sample)
         means.append(near + own * reach)
         targets.append(residuals[sample])
     x, y = np.concatenate(means, dtype=float), np.concatenate(targets, dtype=float)
@@ -43,7 +40,7 @@ def fit_drift(ratings: Ratings, layout: Layout, users: Array, items: Array) -> l
 def drift(weights: list[float], rows: Rows, residuals: Array, owners: Array, times: Array) -> Array:
     """What to add to the standardized estimates for these rows at these times."""
     history = rows.starts, rows.times_or_nan, _centred(rows, residuals)
-    means = nearby_means(*history, owners.astype(np.intp), times, np.full(len(owners), -1))
+    means, _ = nearby_means(*history, owners.astype(np.intp), times, np.full(len(owners), -1))
     terms: Array = means @ np.array(weights, np.float32)
     return terms
 

@@ -29,6 +29,17 @@ def scaled(_: Any, scale: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def falloff(_: Any, vector: Any, half: Any) -> Any:
+    """`half / (half + vector)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = _spread(builder, context.cast(builder, args[1], half, vector.dtype), args[0].type)
+        return builder.fdiv(halves, builder.fadd(halves, args[0]))
+
+    return vector(vector, half), emit
+
+
+@intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = args[0].type.element
