@@ -67,9 +67,9 @@ class _LabelFile:
 
     def _lines(self) -> Iterator[str]:
         from ritz.storage.readers.files.lines import read_chunks
-        from ritz.storage.readers.files.locations import opened_file
+        from ritz.storage.readers.files.trees import opened_file
 
-        with opened_file(self._path, "labels") as file:
+        with opened_file(self._path, "labels") as (file, _):
             for chunk in read_chunks(file):
                 chunk.check_utf8()
                 yield from filter(None, map(str.strip, chunk.text.decode().split("\n")))

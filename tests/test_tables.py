@@ -203,6 +203,19 @@ def test_matrices_as_tables(content, rows, columns, saved):
     assert labels == [None if one is None else list(one) for one in (rows, columns)]
 
 
+def test_a_zip_stands_for_the_one_file_in_it(tmp_path):
+    FRAME.to_csv(tmp_path / "a.csv.zip")
+    assert_array_equal(ingested(tmp_path / "a.csv.zip")[0], CELLS)
+    pd.DataFrame({"query": [1], "doc": [2]}).to_csv(tmp_path / "q.csv.zip", index=False)
+    assert read_judgements(tmp_path / "q.csv.zip") == {"1": {"2": 1}}
+
+
+def test_stray_files_are_not_ratings(saved):
+    for name in ("~$ratings.csv", "ratings.csv.bak", "._ratings.csv", "THUMBS.DB"):
+        saved(b"\0\1", name)
+    assert read_ratings(saved("1,2,3\n", "ratings.csv").parent) == [("1", "2", 3)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -12,7 +12,7 @@ from ritz.pipeline.cli.options import (
     count_or_share,
 )
 
-MATRIX = "MATRIX", "a store, or Matrix Market, .npz, .npy, svmlight, AnnData or 10x data"
+MATRIX = "MATRIX", "a store, or Matrix Market, .npz, .npy, svmlight, CSV, AnnData or 10x data"
 _STORE = "STORE", "a store of any kind"
 
 

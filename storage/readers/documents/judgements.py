@@ -6,7 +6,7 @@ from itertools import starmap
 from typing import Any
 
 from ritz.storage.errors import InputError, listed
-from ritz.storage.readers.files.locations import opened_file
+from ritz.storage.readers.files.trees import opened_file
 from ritz.storage.readers.tables.columns import Rows, Table, usual_column
 from ritz.storage.readers.tables.formats import read_table
 from ritz.storage.readers.tables.frames import frame_table
@@ -27,8 +27,8 @@ _EXPECTED = Expected((*QUERY_NAMES, *DOCUMENT_NAMES, *GRADE_NAMES), numeric=True
 def read_judgements(source: object) -> dict[str, dict[str, float]]:
     """Query id -> document id -> grade. A pair that is listed without a grade has grade 1."""
     if isinstance(source, str | os.PathLike):
-        with opened_file(source, "judgements") as file:
-            return _collected(read_table(file, os.fspath(source), _EXPECTED, None))
+        with opened_file(source, "judgements") as (file, name):
+            return _collected(read_table(file, name, _EXPECTED, None))
     if table := frame_table(source):
         return _collected(table)
     if isinstance(source, Mapping):

@@ -22,7 +22,7 @@ from ritz.storage.readers.documents.objects import text_documents
 from ritz.storage.readers.files.charsets import encoding_of, to_text
 from ritz.storage.readers.files.lines import CHUNK_BYTES, LONGEST_DOCUMENT, Chunk, one_string
 from ritz.storage.readers.files.locations import Location, format_suffix, opened
-from ritz.storage.readers.files.trees import Member, archive_members, folder_members
+from ritz.storage.readers.files.trees import Member, archive_members, folder_members, without_notes
 from ritz.storage.readers.tables.columns import SAMPLE_ROWS, Table
 from ritz.storage.readers.tables.delimited import delimited_table
 from ritz.storage.readers.tables.formats import TABLE_SUFFIXES, table_or_lines
@@ -31,9 +31,6 @@ from ritz.storage.readers.tables.layouts import Expected
 logger = logging.getLogger(__name__)
 
 _MARKED_UP = re.compile(rb"\s*(\.I +\d+\s+\.[A-Z]\s|<(doc|top)>\s*<|<\?xml )", re.IGNORECASE)
-_BESIDE_TABLES = re.compile(
-    r"_SUCCESS|_(common_)?metadata|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE
-)
 
 
 def path_documents(location: Location, options: Options) -> Iterator[Documents]:
@@ -89,7 +86,7 @@ def _split(lines: bytes) -> Documents:
 
 
 def _tree_documents(members: list[Member], options: Options) -> Iterator[Documents]:
-    data = [one for one in members if not _BESIDE_TABLES.fullmatch(posixpath.basename(one.path))]
+    data = without_notes(members)
     tables = [member.path for member in data if format_suffix(member.path) in TABLE_SUFFIXES]
     if data and (len(tables) == len(data) or (options.columns and not tables)):
         return _shard_documents(data, options)

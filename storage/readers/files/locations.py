@@ -15,7 +15,7 @@ import fsspec
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileOpener, LocalFileSystem
 
-from ritz.storage.errors import InputError, naming
+from ritz.storage.errors import InputError
 
 REMOTE_BLOCK_BYTES = 2**23
 ALWAYS_UNPACKED = 2**29
@@ -23,6 +23,7 @@ LARGEST_EXPANSION = 200
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "xz"} | {
     b"BZh%d" % level: "bz2" for level in range(1, 10)
 }
@@ -68,17 +69,6 @@ def format_suffix(name: str) -> str:
 
 
 @contextmanager
-def opened_file(path: str | os.PathLike[Any], content: str) -> Iterator[BinaryIO]:
-    """For input that is never a folder. Errors name the file."""
-    location = locate(path)
-    with naming(location.name):
-        if location.is_folder:
-            raise InputError(f"it is a folder; give the path of the file of {content}")
-        with opened(location) as file:
-            yield file
-
-
-@contextmanager
 def opened(location: Location) -> Iterator[BinaryIO]:
     """The decompressed bytes of a file."""
     with ExitStack() as stack:
@@ -101,6 +91,8 @@ def decompressed(file: Any) -> Iterator[BinaryIO]:
         try:
             magic = file.read(6)
             file.seek(0)
+            if magic.startswith(_ZSTD_MAGIC):
+                raise InputError("it is packed with Zstandard; unpack it, or use gzip, bzip2 or xz")
             for prefix, compression in _COMPRESSIONS.items():
                 if magic.startswith(prefix):
                     packed, file = file, stack.enter_context(compr[compression](file, mode="rb"))
@@ -110,6 +102,19 @@ def decompressed(file: Any) -> Iterator[BinaryIO]:
             if isinstance(error, OSError) and not _is_bad_compression(error):
                 raise
             raise InputError(f"the file is damaged or cut short ({error})") from error
+
+
+@contextmanager
+def as_damage(problem: str, *errors: type[Exception]) -> Iterator[None]:
+    """Libraries report a malformed file through many types of error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, OverflowError, RuntimeError, *errors) as error:
+        if getattr(error, "errno", None):  # The fault is the disk's or the network's.
+            raise
+        raise InputError(f"{problem} ({error})") from error
 
 
 def check_expansion(packed: int, unpacked: int) -> None:
@@ -151,10 +156,8 @@ class _Unpacking(io.BufferedIOBase):
 
 
 def open_zip(file: BinaryIO) -> zipfile.ZipFile:
-    try:
+    with as_damage("the file is damaged"):
         archive = zipfile.ZipFile(file)
-    except (NotImplementedError, UnicodeError) as error:
-        raise InputError(f"the file is damaged ({error})") from error
     if any(member.header_offset < 0 for member in archive.infolist()):
         raise InputError("the file is damaged: part of the archive is missing")
     check_expansion(file.seek(0, os.SEEK_END), sum(one.file_size for one in archive.infolist()))

@@ -3,6 +3,7 @@
 import io
 import os
 import posixpath
+import re
 import shutil
 import tarfile
 import tempfile
@@ -12,17 +13,25 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
-from ritz.storage.errors import InputError
+from ritz.storage.errors import InputError, listed, naming
 from ritz.storage.readers.files.locations import (
     ZIP_MAGIC,
     Location,
     check_expansion,
     decompressed,
+    locate,
     open_zip,
     opened,
 )
 
 LARGEST_UNPACKED_TAR = 2**36
+
+_HIDDEN = re.compile(
+    r"(\.|~\$).*|__MACOSX|Thumbs\.db|desktop\.ini|Icon\r", re.IGNORECASE | re.DOTALL
+)
+_NOTES = re.compile(
+    r"_SUCCESS|_(common_)?metadata|_(started|committed)_\d+|(readme|licen[cs]e)(\.\w+)?", re.I
+)
 
 
 class Member(NamedTuple):
@@ -57,8 +66,38 @@ def _walk(top: Location, folder: str, parents: tuple[str, ...]) -> Iterator[str]
 
 
 def is_hidden(path: str) -> bool:
-    system_files = ("__MACOSX", "Thumbs.db", "desktop.ini")
-    return any(part.startswith(".") or part in system_files for part in path.split("/"))
+    return any(map(_HIDDEN.fullmatch, path.split("/")))
+
+
+def without_notes(members: list[Member]) -> list[Member]:
+    """Leave out what people and programs put beside tables."""
+    return [one for one in members if not _NOTES.fullmatch(posixpath.basename(one.path))]
+
+
+@contextmanager
+def opened_file(path: str | os.PathLike[Any], content: str) -> Iterator[tuple[BinaryIO, str]]:
+    """For input that is one file: its bytes, and the name that tells its format."""
+    location = locate(path)
+    with naming(location.name):
+        if location.is_folder:
+            raise InputError(f"it is a folder; give the path of the file of {content}")
+        with opened_alone(location) as found:
+            yield found
+
+
+@contextmanager
+def opened_alone(location: Location) -> Iterator[tuple[BinaryIO, str]]:
+    """An archive stands for the only file in it, unless it is NumPy's."""
+    with opened(location) as file, archive_members(file) as members:
+        if members is None or any(member.path.endswith(".npy") for member in members):
+            file.seek(0)
+            yield file, location.name
+        elif len(data := without_notes(members)) == 1:
+            with naming(data[0].path), data[0].open() as inner:
+                yield inner, data[0].path
+        else:
+            paths = listed([member.path for member in members]) or "nothing"
+            raise InputError(f"the archive holds {paths}, not one file; unpack it first")
 
 
 @contextmanager

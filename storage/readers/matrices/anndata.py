@@ -10,11 +10,11 @@ import numpy as np
 from ritz.storage.errors import InputError, listed
 from ritz.storage.labelled import labelled
 from ritz.storage.labels import as_labels, check_labels
-from ritz.storage.readers.files.locations import Location, check_expansion
+from ritz.storage.readers.files.locations import Location, as_damage, check_expansion
 from ritz.storage.readers.matrices.pieces import from_compressed, from_dense
 from ritz.storage.sources import Array, Source, check_shape
 
-_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _LONG = 1000
 MOST_NAMES = 2**28
 
@@ -31,8 +31,8 @@ def is_anndata(location: Location) -> bool:
     files = location.filesystem
     if location.is_folder:
         return any(files.isfile(location.child(name).path) for name in ("zarr.json", ".zgroup"))
-    with files.open(location.path, "rb", block_size=len(_HDF5_MAGIC)) as file:
-        return bool(file.read(len(_HDF5_MAGIC)) == _HDF5_MAGIC)
+    with files.open(location.path, "rb", block_size=len(HDF5_MAGIC)) as file:
+        return bool(file.read(len(HDF5_MAGIC)) == HDF5_MAGIC)
 
 
 @contextmanager
@@ -40,24 +40,12 @@ def opened_anndata(location: Location) -> Iterator[Any]:
     import zarr
 
     library = zarr if location.is_folder else h5py()
-    try:
+    with as_damage("it is damaged, or not AnnData", OSError, AttributeError):
         if location.is_folder:
             yield library.open(location.name if "://" in location.name else location.path, mode="r")
         else:
             with location.filesystem.open(location.path, "rb") as file, library.File(file) as root:
                 yield root
-    except InputError:
-        raise
-    except (
-        OSError,
-        LookupError,
-        RuntimeError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-    ) as error:
-        raise InputError(f"it is damaged, or not AnnData ({error})") from error
 
 
 def read_group(root: Any, layer: str | None) -> Source:

@@ -3,8 +3,7 @@
 import math
 import tokenize
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any, BinaryIO
 
 import numpy as np
@@ -12,7 +11,7 @@ import scipy.sparse
 from numpy.lib import format as npy
 
 from ritz.storage.errors import InputError
-from ritz.storage.readers.files.locations import open_zip
+from ritz.storage.readers.files.locations import as_damage, open_zip
 from ritz.storage.readers.matrices.arrays import read_array
 from ritz.storage.readers.matrices.pieces import (
     from_columns,
@@ -27,16 +26,9 @@ LARGEST_READ = 2**30
 STEP_BYTES = 2**18
 CUT_SHORT = "the file is cut short: it holds fewer values than its header declares"
 
-
-@contextmanager
-def _as_damage() -> Iterator[None]:
-    """NumPy, SciPy and zipfile report a malformed file through many types of error."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, SyntaxError, RuntimeError, tokenize.TokenError) as bad:
-        raise InputError(f"the file is damaged or not a matrix: {bad}") from bad
+_as_damage = partial(
+    as_damage, "the file is damaged or not a matrix", SyntaxError, tokenize.TokenError
+)
 
 
 class NpyStream:
@@ -104,8 +96,6 @@ def read_npz(file: BinaryIO) -> Source:
             return _read_sparse(archive, file)
         if len(names) == 1 and names[0].endswith(".npy"):
             return read_npy(archive.open(names[0]))
-    if "[Content_Types].xml" in names:
-        raise InputError("it is a workbook or other office file; save it as CSV")
     raise InputError(
         f"the archive holds {', '.join(names[:8]) or 'nothing'}; expected a matrix written by "
         "scipy.sparse.save_npz, or a single NumPy array"

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 from ritz.storage.errors import InputError, listed, naming
 from ritz.storage.readers.files.lines import decoded
 from ritz.storage.readers.files.locations import ZIP_MAGIC, Location, format_suffix, locate, opened
-from ritz.storage.readers.files.trees import is_hidden
-from ritz.storage.readers.matrices.anndata import is_anndata, opened_anndata, read_group
+from ritz.storage.readers.files.trees import is_hidden, opened_alone
+from ritz.storage.readers.matrices.anndata import HDF5_MAGIC, is_anndata, opened_anndata, read_group
 from ritz.storage.readers.matrices.numpy_files import read_npy, read_npz
 from ritz.storage.readers.matrices.ten_x import as_cells_by_genes, counts_group, read_counts
 from ritz.storage.sources import Ordered, Source
@@ -49,18 +49,20 @@ def _kept_open(steps: Iterator[Any]) -> Source:
 
 def _source_then_pieces(location: Location) -> Iterator[Any]:
     """One generator, so that the file stays open and is named in errors until the last piece."""
-    with naming(location.name), opened(location) as file:
+    with naming(location.name), opened_alone(location) as (file, name):
         source = None
         if reader := _reader_for(file):
             file.seek(0)
             source = reader(file)
-        elif format_suffix(location.name) in _TABLE_SUFFIXES:
+        elif format_suffix(name) in _TABLE_SUFFIXES:
             from ritz.storage.readers.matrices.tabular import read_tabular
 
-            source = read_tabular(file, location.name)
+            source = read_tabular(file, name)
         if source is None:
             file.seek(0)
-            problem = "the format is not recognised" if file.read(1) else "the file is empty"
+            if (opening := file.read(len(HDF5_MAGIC))) == HDF5_MAGIC:
+                raise InputError("HDF5 is not read inside a compressed file; decompress it first")
+            problem = "the format is not recognised" if opening else "the file is empty"
             raise InputError(f"{problem}; ritz reads {FORMATS}, plain or as .gz, .bz2 or .xz")
         yield from _with_pieces(source)
 

@@ -15,7 +15,7 @@ from ritz.storage.errors import InputError, listed, naming
 from ritz.storage.readers import read_source
 from ritz.storage.readers.files.charsets import check_encoding
 from ritz.storage.readers.files.locations import format_suffix, locate, opened
-from ritz.storage.readers.files.trees import Member, archive_members, folder_members
+from ritz.storage.readers.files.trees import Member, archive_members, folder_members, without_notes
 from ritz.storage.readers.ratings.columns import Batch, Reading, table_ratings
 from ritz.storage.readers.ratings.netflix import netflix_table
 from ritz.storage.readers.tables.columns import counting_from
@@ -27,8 +27,9 @@ from ritz.storage.sources import Entries
 BATCH_RATINGS = 2**20
 """Numbering a batch's ids hashes all that are known, so batches must not be small."""
 
-_ASIDE = re.compile(r"_.*|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
-_RATINGS = re.compile(r"ratings?\.[\w.]+|u\.data|mv_\d+\.txt.*|combined_data_\d\.txt.*", re.I)
+_RATINGS = re.compile(
+    r"ratings?\.\w+(\.gz|\.bz2|\.xz)?|u\.data|mv_\d+\.txt.*|combined_data_\d\.txt.*", re.I
+)
 
 
 def read_ratings(source: Any, reading: Reading) -> Iterator[Batch]:
@@ -109,7 +110,7 @@ def _rating_files(members: list[Member]) -> list[Member]:
     names = {member: posixpath.basename(member.path) for member in members}
     if known := [member for member in members if _RATINGS.fullmatch(names[member])]:
         return known
-    members = [member for member in members if not _ASIDE.fullmatch(names[member])]
+    members = without_notes(members)
     if len({re.sub(r"[0-9a-f-]{32,}|\d+", "", names[member]) for member in members}) > 1:
         files = listed([member.path for member in members])
         raise InputError(f"it holds files of several kinds ({files}); give the path of the ratings")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ritz.storage.errors import InputError, listed
 from ritz.storage.readers.files.lines import read_chunks
-from ritz.storage.readers.files.locations import opened_file
+from ritz.storage.readers.files.trees import opened_file
 from ritz.storage.readers.ratings.columns import ITEM_NAMES
 from ritz.storage.readers.tables.cells import as_strings
 from ritz.storage.readers.tables.columns import Cells, Rows, Table, usual_column
@@ -39,8 +39,8 @@ class Catalog(NamedTuple):
 def read_catalog(source: Any, encoding: str | None) -> Catalog:
     """Read a table of item, title and genres, or a dict of item -> title."""
     if isinstance(source, str | os.PathLike):
-        with opened_file(source, "items") as file:
-            return _collected(_file_table(file, os.fspath(source), encoding))
+        with opened_file(source, "items") as (file, name):
+            return _collected(_file_table(file, name, encoding))
     if isinstance(source, Mapping):
         import pandas
 

@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
 from ritz.storage.readers.files.lines import LONGEST_DOCUMENT
-from ritz.storage.readers.files.locations import check_expansion
+from ritz.storage.readers.files.locations import as_damage, check_expansion
 from ritz.storage.readers.tables.columns import SAMPLE_ROWS, Rows, Table, counting_from
 from ritz.storage.readers.tables.frames import arrow_table, contiguous
 
 PARQUET_MAGIC = b"PAR1"
 BUFFER_BYTES = 2**20
 BATCH_BYTES = 2**22
+
+_as_damage = partial(
+    as_damage, "the Parquet file is damaged or cut short", pa.ArrowException, OSError
+)
 
 
 def parquet_table(file: BinaryIO) -> Table:
@@ -58,15 +62,3 @@ def _opening(parquet: Any, rows: int) -> Any:
 
 def _rows_in_a_batch(opening: Any) -> int:
     return int(min(max(BATCH_BYTES * len(opening) // (opening.nbytes + 1), 1), 2**16))
-
-
-@contextmanager
-def _as_damage() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise InputError(f"the Parquet file is damaged or cut short ({error})") from error
