@@ -107,11 +107,12 @@ def decompressed(file: Any) -> Iterator[BinaryIO]:
 @contextmanager
 def as_damage(problem: str, *errors: type[Exception]) -> Iterator[None]:
     """Libraries report a malformed file through many types of error."""
+    errors += (ValueError, LookupError, TypeError, OverflowError, RuntimeError)
     try:
         yield
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, OverflowError, RuntimeError, *errors) as error:
+    except errors as error:
         if getattr(error, "errno", None):  # The fault is the disk's or the network's.
             raise
         raise InputError(f"{problem} ({error})") from error
