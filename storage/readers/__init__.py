@@ -1,4 +1,8 @@
-"""Turn whatever a user calls a matrix into a lazy stream of bounded pieces."""
+"""Turn users' data into lazy streams of bounded pieces.
+
+`files` gets from a path to lines of text, and `tables` from there to columns. `matrices`,
+`documents` and `ratings` stand on those two.
+"""
 
 import os
 
