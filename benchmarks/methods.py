@@ -2,7 +2,7 @@
 
     python benchmarks/methods.py [--corpus texts.jsonl] [--rounds 3] [PART ...]
 
-The parts are gha, workers, randomized, pca, updates and commands. Ratios are medians over rounds.
+The parts are gha, workers, randomized, pca and updates. Ratios are medians over rounds.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from statistics import median
 import corpora
 import numpy as np
 import scipy.sparse as sp
-from measuring import alternate, print_table, ratio, run_ritz, timed, verdict
+from measuring import alternate, local_cluster, print_table, ratio, verdict
 
 import ritz
 
@@ -69,14 +69,8 @@ def gha(matrix, store, rounds, k=50):
 
 
 def workers(matrix, store, rounds, k=50):
-    import distributed
-
     best, found = ritz.svd(store, k).s, {}
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.Client(n_workers=1, set_as_default=False, **options) as one,
-        distributed.Client(n_workers=2, set_as_default=False, **options) as two,
-    ):
+    with local_cluster(1) as one, local_cluster(2) as two:
 
         def learn(client):
             with client.as_current():
@@ -185,35 +179,14 @@ def updates(matrix, store, rounds, k=100):
     return targets
 
 
-def commands(matrix, store, rounds, k=50):
-    small = corpora.topic_corpus(2000, 1000, 50)
-    methods = "lanczos", "randomized", "gha", "sampling", "power"
-    rows = []
-    for method in methods:
-        runs = {
-            "small": lambda method=method: ritz.svd(small, 10, method=method),
-            "python": lambda method=method: ritz.svd(store, k, method=method),
-            "command": lambda method=method: run_ritz(
-                "svd", store.path, "-k", k, "--method", method
-            ),
-        }
-        timed(runs["small"])
-        passes = runs["python"]().report.passes
-        times = alternate(runs, rounds)
-        rows.append((method, passes, *(seconds(times, label) for label in runs)))
-    print_table(["Seconds", "passes", "2,000 x 1,000, k=10", f"corpus, k={k}", "command"], rows)
-    return {}
-
-
 def main():
-    parts = {part.__name__: part for part in (gha, workers, randomized, pca, updates, commands)}
+    parts = {part.__name__: part for part in (gha, workers, randomized, pca, updates)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="PART")
     parser.add_argument("--corpus", help="JSON Lines with a `text` field; else one is generated")
     parser.add_argument("--rounds", type=int, default=3)
     options, targets = parser.parse_args(), {}
     matrix = corpora.tfidf(options.corpus) if options.corpus else corpora.topic_corpus(words=80)
-    print(f"{matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz:,} non-zeros\n")
     with tempfile.TemporaryDirectory() as folder:
         store = ritz.ingest(matrix, f"{folder}/a.zarr")
         for name in options.names or parts:

@@ -131,6 +131,13 @@ def solvers(matrix, stored, folder):
         command = f"svd {stored.path} -k 50 --method {method} -o {result} --overwrite"
         yield Operation(f"svd, {method}, k=50", run, command, beside, on_workers=True)
     yield Operation(
+        "svd, power, k=10",
+        partial(ritz.svd, stored, 10, method="power"),
+        f"svd {stored.path} -k 10 --method power",
+        limits={"Lanczos": partial(ritz.svd, stored, 10)},
+        on_workers=True,
+    )
+    yield Operation(
         "PCA, k=50",
         partial(ritz.PCA(50).fit, matrix),
         f"svd {stored.path} -k 50 --center",
