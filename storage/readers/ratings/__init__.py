@@ -60,6 +60,8 @@ def matrix_ratings(batches: Iterable[Entries]) -> Iterator[Batch]:
 def _as_frame(source: Any) -> Any:
     import pandas
 
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return pandas.DataFrame(source)
     if hasattr(source, "ndim"):
         raise InputError(
             "a dense array does not say which ratings are missing; give a sparse matrix, or a "

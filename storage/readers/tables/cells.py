@@ -2,6 +2,7 @@
 
 import numbers
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -58,7 +59,7 @@ def _as_string(value: Any, place: Place, row: int, encoding: str | None) -> str:
             return to_text(bytes(value), encoding)
     if _is_whole(value):  # pandas turns a column of integers with a gap into floats.
         return str(int(value))
-    if isinstance(value, numbers.Number | np.bool_) or hasattr(value, "isoformat"):
+    if isinstance(value, numbers.Number | np.bool_ | UUID) or hasattr(value, "isoformat"):
         return str(value)
     raise InputError(
         f"{place(row)}: expected text or a number, but found a {type(value).__name__}; "

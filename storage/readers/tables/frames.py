@@ -25,6 +25,8 @@ def frame_table(source: Any, batch_rows: int = BATCH_ROWS, ids: bool = True) -> 
 
     ids: whether an index with no name may hold the rows' ids.
     """
+    if is_instance(source, "polars", "DataFrame"):
+        source = source.to_arrow()
     if isinstance(source, pa.Table | pa.RecordBatch):
         return arrow_table(source, batch_rows)
     if is_instance(source, "pandas", "DataFrame"):
