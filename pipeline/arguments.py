@@ -1,5 +1,6 @@
 """Checks of the arguments that many calls share."""
 
+import math
 import numbers
 import sys
 import warnings
@@ -12,6 +13,17 @@ from ritz.storage.errors import InputError
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number from {least}, not {value!r}")
+
+
+def check_number(name: str, value: Any, positive: bool = False) -> None:
+    if not (isinstance(value, numbers.Real) and math.isfinite(value)) or positive and value <= 0:
+        raise InputError(f"{name} must be a {'positive ' * positive}number, not {value!r}")
+
+
+def check_flags(**flags: Any) -> None:
+    for name, flag in flags.items():
+        if flag not in (True, False):
+            raise InputError(f"{name} must be True or False, not {flag!r}")
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

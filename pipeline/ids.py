@@ -15,17 +15,15 @@ def given_ids(given: Any, noun: str) -> Ids:
     """One id or several, in the spelling that a fit gives them."""
     if len(getattr(given, "shape", ())) > 1:
         raise InputError(f"expected ids, not a table; give one {noun}, or a flat list of them")
-    if isinstance(given, pa.Array) and given.type in (pa.string(), pa.large_string()):
-        return _read(given, noun)
-    if hasattr(given, "__array__"):
-        values = np.atleast_1d(np.asarray(given))
-        if values.dtype.kind == "i":
-            return Ids(values.astype(np.int64, copy=False))
-        if values.dtype.kind not in "OUb":
-            from ritz.storage.readers.tables.frames import cells_of
+    if hasattr(given, "__array__") and not isinstance(given, pa.Array):
+        column = given if hasattr(given, "iloc") else np.atleast_1d(given)
+        if column.dtype.kind == "i" and isinstance(column.dtype, np.dtype):
+            return Ids(np.asarray(column, np.int64))
+        from ritz.storage.readers.tables.frames import cells_of
 
-            return _read(cells_of(given if hasattr(given, "iloc") else values), noun)
-        given = values.tolist()
+        given = cells_of(column)
+    if isinstance(given, pa.Array):
+        return _read(given, noun)
     cells: list[Any] = (
         [given] if isinstance(given, str | bytes) or not np.iterable(given) else list(given)
     )

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from ritz.pipeline.arguments import check_choice, check_count
+from ritz.pipeline.arguments import check_choice, check_count, check_flags
 from ritz.pipeline.decomposition import Decomposition, Request
 from ritz.pipeline.result import SVD
 from ritz.pipeline.session import Session
@@ -66,9 +66,7 @@ def svd(
     check_count("max_k", max_k)
     settings = checked_settings(max_k if share else k, method, tol, seed, max_passes)
     settings = _with_effort(settings, passes, samples)
-    for name, flag in (("center", center), ("scale", scale)):
-        if flag not in (True, False):
-            raise InputError(f"{name} must be True or False, not {flag!r}")
+    check_flags(center=center, scale=scale)
     request = Request(settings, share, bool(center), bool(scale), known_vectors(warm_start))
     target = None if out is None else folder_at(out)
     refuse_replacing_input(matrix, target)

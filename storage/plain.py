@@ -1,7 +1,7 @@
 """Arrays of one chunk, and lists of text, read without loading Zarr: a search starts sooner."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,11 +20,14 @@ class Strings(NamedTuple):
     utf8: Array
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> Self:
+    def of(cls, texts: Sequence[str]) -> Self:
         """Half of a surrogate pair is escaped, as the readers do."""
-        encoded = [text.encode("utf-8", "backslashreplace") for text in texts]
-        starts = offsets(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-        return cls(starts, np.frombuffer(b"".join(encoded), np.uint8))
+        if (joined := "".join(texts)).isascii():  # Then a text has as many bytes as characters.
+            content, lengths = joined.encode(), map(len, texts)
+        else:
+            encoded = [text.encode(errors="backslashreplace") for text in texts]
+            content, lengths = b"".join(encoded), map(len, encoded)
+        return cls(offsets(np.fromiter(lengths, np.int64)), np.frombuffer(content, np.uint8))
 
     @classmethod
     def from_arrow(cls, array: Any) -> Self:

@@ -33,8 +33,8 @@ class Rows(NamedTuple):
 
     @classmethod
     def stacked(cls, pieces: list["Rows"]) -> "Rows":
-        if len(pieces) == 1:
-            return pieces[0]
+        if len(pieces) < 2:
+            return pieces[0] if pieces else cls.empty()
         timed = any(piece.times is not None for piece in pieces)
         arrays = zip(*((p.counts, p.columns, p.values) for p in pieces), strict=True)
         counts, columns, values = map(np.concatenate, arrays)

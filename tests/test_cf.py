@@ -4,6 +4,7 @@ import logging
 import pickle
 import re
 import tracemalloc
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,13 @@ def test_ids_stay_distinct_through_save_and_open(tmp_path):
         fitted(frame.assign(rating=np.repeat([1, 5], 20))).save(tmp_path / "n.zarr", overwrite=True)
         low, high = ritz.open(tmp_path / "n.zarr").predict(large, 0)
         assert low < 2 < 4 < high
+
+
+@pytest.mark.filterwarnings("error")
+def test_records_and_uuids_are_ratings_and_ids(model):
+    users = {user: uuid.UUID(int=user) for user in range(400)}
+    one = fitted(TRAIN.assign(user=TRAIN.user.map(users)).to_records(index=False), epochs=20)
+    assert one.predict(users[7], 3) == one.predict(str(users[7]), 3) == model.predict(7, 3)
 
 
 @pytest.mark.filterwarnings("error")
@@ -155,6 +163,7 @@ def test_a_short_list_has_nothing_seen(model, by):
     unseen = set(model.items) - set(TRAIN["item"][TRAIN.user == 3])
     assert sorted(model.recommend(3, n=10**9, by=by)["item"]) == sorted(unseen)
     assert list(model.recommend([], by=by).columns) == ["user", "item", "score"]
+    assert model.ratings_of([]).empty
 
 
 def test_one_lucky_rating_does_not_top_the_list():
@@ -338,6 +347,8 @@ def test_an_index_out_of_range_never_reaches_a_kernel(tmp_path):
         ({}, {"holdout": 1}, "between 0 and 1"),
         ({}, {"split": "time"}, "needs times"),
         ({}, {"items": {"x": "X"}}, "none of the rated items"),
+        ({"implicit": "no"}, {}, "implicit must be True or False"),
+        ({}, {"warm_start": 5}, "takes a recommender"),
         ({}, {"colour": 1}, "no option `colour`"),
     ],
 )

@@ -7,8 +7,9 @@ from typing import Any
 import pandas
 
 from ritz.pipeline.cf.catalog import make_catalog
-from ritz.pipeline.cf.evaluation import Pairs, evaluate, hold_out
+from ritz.pipeline.cf.evaluation import Pairs, evaluate
 from ritz.pipeline.cf.fitting import Fit
+from ritz.pipeline.cf.holdouts import hold_out
 from ritz.pipeline.cf.loading import load
 from ritz.pipeline.cf.settings import BASELINES, METHODS, Settings
 from ritz.pipeline.session import Session
@@ -16,6 +17,7 @@ from ritz.storage.readers.ratings.columns import Reading
 
 logger = logging.getLogger("ritz")
 
+_SIMPLEST_FIRST = [*BASELINES, *(name for name in METHODS[::-1] if name not in BASELINES)]
 _SLOWEST_NEIGHBOURS = 10**11
 """Users times ratings. That takes about a minute."""
 
@@ -30,11 +32,7 @@ def compare(
     holdout: Any,
     split: str,
 ) -> Any:
-    usual = (
-        ["als"]
-        if settings.implicit
-        else [*BASELINES, *(m for m in METHODS[::-1] if m not in BASELINES)]
-    )
+    usual = ["als"] if settings.implicit else _SIMPLEST_FIRST
     names = [methods] if isinstance(methods, str) else methods or usual
     chosen = [settings.for_method(name) for name in names]
     catalog = None if items is None else make_catalog(items, reading.encoding)

@@ -239,7 +239,7 @@ class Fitted:
     def histories(self, users: Array) -> Rows:
         found = list(self.by_group(users))
         rows = Rows.stacked([self.rows_in(group).take(own) for group, _, own in found])
-        return rows.take(np.concatenate([places for _, places, _ in found]).argsort())
+        return rows.take(np.concatenate([users[:0], *(places for _, places, _ in found)]).argsort())
 
     def everyone(self) -> Iterator[tuple[Array, Rows, Array]]:
         """All users' numbers, histories and vectors, a group at a time."""

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 from crc32c import crc32c
 
+from ritz.pipeline.cf.assembly import assemble
 from ritz.pipeline.cf.baselines import Baseline
 from ritz.pipeline.cf.catalog import traits_of
-from ritz.pipeline.cf.evaluation import Pairs, evaluate, hold_out
-from ritz.pipeline.cf.fitted import Facts, Fitted, Group
+from ritz.pipeline.cf.evaluation import Pairs, evaluate
+from ritz.pipeline.cf.fitted import Fitted
+from ritz.pipeline.cf.holdouts import hold_out
 from ritz.pipeline.cf.settings import BASELINES, Settings
 from ritz.pipeline.session import Session
 from ritz.storage.bundles import Bundle
 from ritz.storage.chunks import bytes_of
 from ritz.storage.display import format_bytes
-from ritz.storage.errors import ConvergenceError, InputError, MemoryBudgetError
+from ritz.storage.errors import InputError, MemoryBudgetError
 from ritz.storage.ingest import Resources
 from ritz.storage.parts import Workshop
 from ritz.storage.ratings import Ratings, Rows
@@ -31,12 +33,11 @@ from ritz.tasks.cache import Cache
 from ritz.tasks.cf.alternating import Als
 from ritz.tasks.cf.completion import SoftImpute
 from ritz.tasks.cf.descent import Batch, Sgd, Stagewise
-from ritz.tasks.cf.drift import fit_drift
 from ritz.tasks.cf.gibbs import Gibbs
 from ritz.tasks.cf.implicit import ImplicitAls
 from ritz.tasks.cf.picks import Picks, fit_picks, user_features
 from ritz.tasks.cf.relatedness import Relatedness
-from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer, WarmStart
+from ritz.tasks.cf.trainer import Figures, Problem, Trainer, WarmStart
 from ritz.tasks.cf.training import train
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, pair_estimates
 from ritz.tasks.journal import Journal
@@ -56,6 +57,7 @@ _TRAINERS: dict[str, Callable[[Problem], Trainer]] = {
 _COPIES = {"sgd": 1, "stagewise": 1, "als": 2, "gibbs": 5}
 """How many times over a method holds all the vectors. The rest need 10."""
 
+_TRAINING_SETTINGS = ("seed", "epochs", "penalty", "step", "confidence")
 _WATCHED = 20_000
 
 
@@ -82,20 +84,22 @@ class Fit:
             trainer = self._trainer(self._problem(team, picks, by_item))
             identity = self._identity(trainer)
             with Scratch(session.root, identity) as scratch:
-                history, resumed_after = train(trainer, Journal(scratch, identity), self._watch)
-            report = {
-                "method": self.settings.method,
-                "k": self.layout.k,
-                "users": int(np.count_nonzero(ratings.counts)),
-                "items": int(np.count_nonzero(ratings.column_counts)),
-                "ratings": ratings.size,
-                "repeats": self.data.repeats,
-                "epochs": len(history),
-                "resumed_after": resumed_after,
-                "workers": session.workers.count if session.workers else 0,
-            }
-            fitted = self._assemble(trainer, picks, history)
-        return fitted.with_facts(report=report | {"seconds": time.perf_counter() - started})
+                resumed_after = train(trainer, Journal(scratch, identity), self._watch)
+            cache = Cache(session.capacity // 8)
+            fitted = assemble(self.data, self.settings, trainer, picks, self.catalog, cache)
+        report = {
+            "method": self.settings.method,
+            "k": self.layout.k,
+            "users": int(np.count_nonzero(ratings.counts)),
+            "items": int(np.count_nonzero(ratings.column_counts)),
+            "ratings": ratings.size,
+            "repeats": self.data.repeats,
+            "epochs": len(fitted.facts.history),
+            "resumed_after": resumed_after,
+            "workers": session.workers.count if session.workers else 0,
+            "seconds": time.perf_counter() - started,
+        }
+        return fitted.with_facts(report=report)
 
     def measured(self, holdout: Any, split: str, refit: bool) -> Fitted:
         """Fit without a holdout and measure on it; then, to `refit`, fit again on everything."""
@@ -119,13 +123,12 @@ class Fit:
 
     def _needed_bytes(self) -> int:
         ratings, method = self.data.ratings, self.settings.method
-        row = self.layout.width * SINGLE.itemsize
-        needed = sum(ratings.shape) * (
-            row * _COPIES.get(method, 10) + 50 + 250 * (method == "gibbs")
-        )
-        needed += ratings.shape[1] * (3 * row + 1000) + (
-            0 if ratings.workshop else 28 * ratings.size
-        )
+        vector = self.layout.width * SINGLE.itemsize
+        each_row = vector * _COPIES.get(method, 10) + 50 + 250 * (method == "gibbs")
+        each_item = 3 * vector + 1000  # Sums over shards, and the space of who rated what.
+        each_rating = 0 if ratings.workshop else 28
+        needed = sum(ratings.shape) * each_row + ratings.shape[1] * each_item
+        needed += ratings.size * each_rating
         if needed > 0.8 * self.session.capacity:
             raise MemoryBudgetError(
                 f"{ratings.shape[0]:,} users and {ratings.shape[1]:,} items with k={self.layout.k} "
@@ -158,16 +161,9 @@ class Fit:
                 "`relatedness` needs genres; give a table of them with items= or --items"
             )
         relatedness = Relatedness(traits, settings.relatedness) if settings.relatedness else None
-        numbers = (
-            settings.seed,
-            settings.epochs,
-            settings.penalty,
-            settings.step,
-            settings.confidence,
-        )
-        return Problem(
-            team, ratings, by_item, self.layout, *numbers, features, relatedness, self._start()
-        )
+        given = {name: getattr(settings, name) for name in _TRAINING_SETTINGS}
+        given |= {"features": features, "relatedness": relatedness, "warm": self._start()}
+        return Problem(team, ratings, by_item, self.layout, **given)
 
     def _start(self) -> WarmStart | None:
         warm, layout = self.warm, self.layout
@@ -205,7 +201,7 @@ class Fit:
     def _sample(self) -> tuple[Array, Array, Array]:
         assert self.watched
         step = len(self.watched.values) // _WATCHED + 1
-        users, items, values = (x[::step].copy() for x in (self.watched.owners, *self.watched[1:3]))
+        users, items, values = (column[::step].copy() for column in Pairs.of(self.watched)[:3])
         return users, items, self.layout.standardized(values)
 
     def _watch(self, trainer: Trainer) -> Figures:
@@ -214,39 +210,3 @@ class Fit:
         users, items, targets = self._sample
         estimates = pair_estimates(trainer.state["users"], users, trainer.state["items"], items)
         return {"validation_rmse": float(np.mean((estimates - targets) ** 2) ** 0.5)}
-
-    def _assemble(self, trainer: Trainer, picks: Picks | None, history: list[Any]) -> Fitted:
-        ratings, layout, priors = self.data.ratings, self.layout, trainer.priors()
-        users, items = (trainer.state[name] for name in SIDES)
-        if not np.isfinite(users.sum() + items.sum()):
-            raise ConvergenceError("training gave numbers that are not finite; raise `penalty`")
-        counts = ratings.counts, ratings.column_counts
-        strangers = np.vstack(list(map(self._stranger, (USERS, ITEMS), (users, items), counts)))
-        users[counts[USERS] == 0], items[counts[ITEMS] == 0] = strangers
-        arrays = {"strangers": strangers}
-        for name, prior in zip(("user", "item"), priors, strict=True):
-            arrays |= {
-                f"{name}_precision": prior.precision.astype(SINGLE),
-                f"{name}_pulls": prior.pulls,
-            }
-        own = {"vectors": items, "counts": counts[ITEMS]} | (picks._asdict() if picks else {})
-        bundles = {
-            "users": Bundle.of(ids=self.data.users.stored, counts=counts[USERS]),
-            "items": Bundle.of(ids=self.data.items.stored, **own),
-            "priors": Bundle.of(None, **arrays),
-        } | ({"catalog": self.catalog} if self.catalog else {})
-        groups = [Group(s, Bundle.of(vectors=users[s.start : s.stop])) for s in ratings.shards]
-        drifts = ratings.timed and layout.biased and self.settings.method not in BASELINES
-        drift = fit_drift(ratings, layout, users, items) if drifts else []
-        ridges = [list(prior[2:]) for prior in priors]
-        facts = Facts(list(ratings.bounds), ridges, history, {}, drift, len(items))
-        cache = Cache(self.session.capacity // 8)
-        return Fitted(self.settings, layout, facts, groups, None, bundles, cache)
-
-    def _stranger(self, side: int, vectors: Array, counts: Array) -> Array:
-        """Someone unknown is most like those with fewest ratings, if there are enough to tell."""
-        stranger, free = self.layout.blank(side, 1), self.layout.free(side)
-        rated = np.flatnonzero(counts)
-        rare = rated[counts[rated] <= np.quantile(counts[rated], 0.1)][:_WATCHED]
-        stranger[0, free] = vectors[rare][:, free].sum(0, float) / (len(rare) + 20)
-        return stranger

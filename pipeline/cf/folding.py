@@ -23,32 +23,45 @@ def fold_in(fitted: Fitted, new: Numbered) -> Fitted:
     given = Rows.stacked([rows for _, rows in new.ratings.loaded(timed=True)])
     users, width = np.flatnonzero(given.counts).astype(np.int32), len(new.items)
     before = fitted.histories(np.where(users < len(fitted.users), users, -1))
-    joined = _side_by_side(before, given.take(users))
-    histories = joined.without_repeats(width, summed=fitted.settings.implicit)
-    report_repeats(len(joined.values) - len(histories.values), fitted.settings.implicit)
-    counts = np.pad(fitted.item_counts, (0, width - len(fitted.items)))
-    unrated = counts == 0
-    counts += np.bincount(histories.columns, minlength=width) - np.bincount(
-        before.columns, minlength=width
-    )
+    histories = _joined(before, given.take(users), width, fitted.settings.implicit)
 
-    vectors, items = _solved(fitted, histories, np.flatnonzero(unrated & (counts > 0)), new.items)
+    counts = np.pad(fitted.item_counts, (0, width - len(fitted.items)))
+    had_none = counts == 0
+    counts += np.bincount(histories.columns, minlength=width)
+    counts -= np.bincount(before.columns, minlength=width)
+    vectors, items = _solved(fitted, histories, np.flatnonzero(had_none & (counts > 0)), new.items)
     if fitted.settings.method == "gibbs":
         vectors += _surplus(fitted, users, before)
-    earlier = np.flatnonzero(~np.isin(fitted.recent_users, users))
-    if len(earlier):
-        users = np.append(fitted.recent_users[earlier], users)
-        order = users.argsort()
-        histories = Rows.stacked([fitted.rows_in(fitted.recent).take(earlier), histories]).take(
-            order
-        )
-        vectors = np.vstack([fitted.vectors_in(fitted.recent)[earlier], vectors])[order]
-        users = users[order]
-    new_users = new.users.take(np.arange(fitted.fitted_users, len(new.users))).stored
-    changes = Bundle.of(users=users, new_users=new_users, counts=counts)
+
+    users, histories, vectors = _with_recent(fitted, users, histories, vectors)
     recent = Group(Shard.of(0, histories, width, None), Bundle.of(vectors=vectors))
+    new_users = new.users.take(np.arange(fitted.fitted_users, len(new.users)))
+    changes = Bundle.of(users=users, new_users=new_users.stored, counts=counts)
     bundles = fitted.bundles | {"items": items, "changes": changes}
     return replace(fitted, recent=recent, bundles=bundles, cache=copy(fitted.cache))
+
+
+def _joined(old: Rows, new: Rows, width: int, summed: bool) -> Rows:
+    """Each row's old ratings followed by its new ones, less the repeats."""
+    alternating = np.arange(2 * old.height).reshape(2, -1).T.ravel()
+    both = Rows.stacked([old, new]).take(alternating)
+    rows = both._replace(starts=both.starts[::2].copy()).without_repeats(width, summed)
+    report_repeats(len(both.values) - len(rows.values), summed)
+    return rows
+
+
+def _with_recent(
+    fitted: Fitted, users: Array, histories: Rows, vectors: Array
+) -> tuple[Array, Rows, Array]:
+    """These users and the others who have rated since the fit, in order."""
+    others = np.flatnonzero(~np.isin(fitted.recent_users, users))
+    if not len(others):
+        return users, histories, vectors
+    users = np.append(fitted.recent_users[others], users)
+    histories = Rows.stacked([fitted.rows_in(fitted.recent).take(others), histories])
+    vectors = np.vstack([fitted.vectors_in(fitted.recent)[others], vectors])
+    order = users.argsort()
+    return users[order], histories.take(order), vectors[order]
 
 
 def _surplus(fitted: Fitted, users: Array, histories: Rows) -> Array:
@@ -62,12 +75,6 @@ def _surplus(fitted: Fitted, users: Array, histories: Rows) -> Array:
     stored = fitted.user_vectors(np.where(histories.counts > 0, users, -1))
     surplus: Array = (stored - solved) * (histories.counts[:, None] > 0)
     return surplus
-
-
-def _side_by_side(first: Rows, second: Rows) -> Rows:
-    order = np.arange(2 * first.height).reshape(2, -1).T.ravel()
-    rows = Rows.stacked([first, second]).take(order)
-    return rows._replace(starts=rows.starts[::2].copy())
 
 
 def _solved(fitted: Fitted, histories: Rows, fresh: Array, ids: Ids) -> tuple[Array, Bundle]:

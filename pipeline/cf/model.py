@@ -1,13 +1,14 @@
 """`ritz.Recommender`: fitting a model of ratings, adding to it and saving it."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
-from ritz.pipeline.cf.evaluation import check_holdout
 from ritz.pipeline.cf.fitted import Fitted
+from ritz.pipeline.cf.holdouts import check_holdout
 from ritz.pipeline.cf.queries import Queryable
 from ritz.pipeline.cf.settings import Settings
 from ritz.storage.commit import committing
@@ -231,9 +232,11 @@ class Recommender(Queryable):
             raise InputError(
                 "a warm start has seen the ratings that would be held out; use one or the other"
             )
-        return (
-            given if isinstance(given, Recommender) else self.open(open_store(given), self.memory)
-        )._fitted
+        if isinstance(given, str | os.PathLike):
+            given = self.open(open_store(given), self.memory)
+        if not isinstance(given, Recommender):
+            raise InputError(f"warm_start takes a recommender or its path, not {given!r}")
+        return given._fitted
 
     def _settings_after(self, warm: Fitted | None) -> Settings:
         own = self.settings

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ritz.pipeline.arguments import check_choice, check_count, warn_caller
+from ritz.pipeline.arguments import (
+    check_choice,
+    check_count,
+    check_flags,
+    check_number,
+    warn_caller,
+)
 from ritz.pipeline.cf.evaluation import Pairs, evaluate
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.ranking import ORDERS, most_alike, rank
@@ -122,6 +128,7 @@ class Queryable(ABC):
         """
         check_count("n", n)
         check_choice("order", by, ORDERS)
+        check_flags(rated=rated)
         fitted = self._fitted
         if users is None:
             numbers = np.flatnonzero(fitted.user_counts)
@@ -164,6 +171,8 @@ class Queryable(ABC):
         reading: the options of `fit` that name columns.
         """
         check_count("n", n)
+        if threshold is not None:
+            check_number("threshold", threshold)
         fitted = self._fitted
         options = Reading.of(reading, rated=not fitted.settings.implicit)
         return evaluate(fitted, Pairs.read(test, options, fitted.users, fitted.items), n, threshold)
@@ -203,18 +212,16 @@ class Queryable(ABC):
         return filled.nonzero()[0], columns
 
     def _columns(self, side: int, columns: slice, power: float) -> Array:
-        fitted = self._fitted
-        vectors = (
-            fitted.item_vectors[:-1] if side else fitted.user_vectors(np.arange(len(fitted.users)))
-        )
+        fitted, everyone = self._fitted, np.arange(len(self._fitted.users))
+        vectors = fitted.item_vectors[:-1] if side == ITEMS else fitted.user_vectors(everyone)
         values: Array = vectors[:, columns] * fitted.layout.scale**power
         return values
 
     def _biases(self, side: int) -> Array:
+        """Zeros for implicit feedback."""
         layout = self._fitted.layout
-        biases: Array = self._columns(
-            side, slice(layout.bias(side), layout.bias(side) + layout.biased), 1
-        ).sum(1)
+        column = slice(layout.bias(side), layout.bias(side) + layout.biased)
+        biases: Array = self._columns(side, column, 1).sum(1)
         return biases
 
     def _texts(self, name: str) -> list[str | None] | None:

@@ -1,13 +1,11 @@
 """What a recommender is fitted with."""
 
-import math
-import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ritz.pipeline.arguments import check_choice, check_count
+from ritz.pipeline.arguments import check_choice, check_count, check_flags, check_number
 from ritz.storage.errors import InputError
 
 DESCENTS = ("sgd", "stagewise", "batch")
@@ -19,7 +17,7 @@ LARGEST_K = 500
 _DEFAULT_K = {"sgd": 62, "stagewise": 14, "svd-zeros": 14, "svd-shifted": 14}
 """With its two biases a vector then fills whole SIMD registers, as it does at 30."""
 
-_READERS = {
+_METHODS_WITH = {
     "epochs": ("gibbs", "als", *DESCENTS, "soft-impute"),
     "penalty": ("als", *DESCENTS, "soft-impute"),
     "step": DESCENTS,
@@ -52,16 +50,13 @@ class Settings:
         for name in ("k", "epochs"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
-        if type(self.seed) is not int or self.seed < 0:
-            raise InputError(f"seed must be a whole number from 0, not {self.seed!r}")
+        check_count("seed", self.seed, least=0)
         if self.factors > LARGEST_K:
             raise InputError(f"k={self.k} is too large; the limit is {LARGEST_K}")
         for name in ("penalty", "step", "confidence", "relatedness"):
-            value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, numbers.Real) and 0 < float(value) < math.inf
-            ):
-                raise InputError(f"{name} must be a positive number, not {value!r}")
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), positive=True)
+        check_flags(implicit=self.implicit, center=self.center, clip=self.clip)
         self._check_combination()
 
     @property
@@ -73,14 +68,14 @@ class Settings:
     def for_method(self, method: str) -> "Settings":
         """These settings, less those that `method` does not read."""
         unread: dict[str, Any] = {
-            n: None for n, methods in _READERS.items() if method not in methods
+            n: None for n, methods in _METHODS_WITH.items() if method not in methods
         }
         profile = None if self.profile == "response" and method != "sgd" else self.profile
         center = self.center or method != "soft-impute"
         return replace(self, method=method, profile=profile, center=center, **unread)
 
     def _check_combination(self) -> None:
-        for name, methods in _READERS.items():
+        for name, methods in _METHODS_WITH.items():
             if getattr(self, name) is not None and self.method not in methods:
                 raise InputError(
                     f"the method {self.method} has no `{name}`; leave it out, or choose a method "

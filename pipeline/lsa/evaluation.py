@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ritz.pipeline.arguments import check_count
+from ritz.pipeline.arguments import check_count, check_number
 from ritz.pipeline.lsa.geometry import MEASURES
 from ritz.pipeline.lsa.measures import TermClassifiers, judged_queries, ranking_quality
 from ritz.pipeline.lsa.queries import Queryable, listed_texts
+from ritz.pipeline.lsa.retrieval import MODES
 from ritz.pipeline.tables import frame_of, unframed
-from ritz.storage.errors import InputError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,7 +23,7 @@ class Evaluable(Queryable):
         queries: Any,
         judgements: Any,
         *,
-        mode: str | Sequence[str] = ("blend", "latent", "lexical", "cosine"),
+        mode: str | Sequence[str] = MODES,
         k: int | Sequence[int] | None = None,
         n: int = 10,
         depth: int = 1000,
@@ -45,7 +45,7 @@ class Evaluable(Queryable):
             texts.update(zip(map(str, names), batch.texts.to_pylist(), strict=True))
         grades, rows = read_judgements(judgements), []
         judged = judged_queries(self._collection, texts, grades)
-        for name in listed_texts(mode):
+        for name in listed_texts(mode) or MODES:
             for concepts in self._each_k(k) if name in ("blend", "latent") else [None]:
                 comparison = self._comparison("documents", "cosine", True, concepts)
                 ranking, _ = self._retriever.search(
@@ -74,8 +74,7 @@ class Evaluable(Queryable):
         Each term counts as a classifier that retrieves the documents which have it. Those with
         `label`, or one of several labels, are the relevant ones.
         """
-        if not alpha > 0:
-            raise InputError(f"alpha must be above 0, not {alpha!r}")
+        check_number("alpha", alpha, positive=True)
         classifiers, seeds, rows = TermClassifiers(self._collection, label), listed_texts(seeds), []
         for concepts, name, weighted in product(
             self._each_k(k), listed_texts(measure), (True, False)

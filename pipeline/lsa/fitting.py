@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from ritz.pipeline.lsa.collection import Collection, Facts, named
 from ritz.pipeline.lsa.settings import Settings
+from ritz.pipeline.result import SVD
 from ritz.pipeline.session import Session
 from ritz.pipeline.svd import svd
 from ritz.storage.errors import InputError
@@ -20,6 +22,7 @@ from ritz.storage.labels import as_labels
 from ritz.storage.matrix import Matrix
 from ritz.storage.parts import Part, Workshop
 from ritz.storage.plain import Strings, write_plain
+from ritz.storage.scratch import Scratch
 from ritz.storage.segments import (
     SEGMENT_DOCUMENTS,
     Postings,
@@ -33,6 +36,7 @@ from ritz.storage.threads import map_ahead
 from ritz.tasks.cache import Cache
 from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, return_freed_memory
 from ritz.tasks.panels import tiles
+from ritz.tasks.team import Team
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.counting import count_texts, word_totals
 from ritz.tasks.text.terms import BLOCK_TERMS, Terms, weighted_matrix, write_document_vectors
@@ -150,54 +154,50 @@ def factor(
     session: Session, counts: Counts, settings: Settings, tokenizer: str, started: float
 ) -> Collection:
     """Choose and weigh the terms, and decompose the matrix. No text is read."""
-    segments = counts.segments
-    documents, entries = sum(one.height for one in segments), sum(one.entries for one in segments)
-    if not documents:
+    segments, entries = counts.segments, sum(one.entries for one in counts.segments)
+    if not any(one.height for one in segments):
         raise InputError("there are no documents; a model needs at least one")
     workshop = Workshop(session.root)
-    spill = Workshop(session.root) if _spills(session, entries) else None
-    _release_memory()
     folders = [workshop.folder, *{segment.part.store.folder.parent for segment in segments}]
-    try:
+    _release_memory()
+    with ExitStack() as cleanup:
+        spill = None
+        if _spills(session, entries):
+            spill = cleanup.enter_context(Scratch(session.root)).folder / "matrix.zarr"
         with session.team_over(folders) as team:
-            totals = word_totals(team, segments, len(counts.words))
-            terms = _write_terms(workshop.new_part(), counts.words, totals, documents, settings)
-            tokens = float(totals[:, 1].sum())
-            del totals
-            matrix = weighted_matrix(
-                team, segments, terms, spill.folder / "matrix.zarr" if spill else None
-            )
-        k = min(settings.k, *matrix.shape)
-        if k < settings.k:
-            logger.info("k is %d: there are %d documents and %d terms", k, *matrix.shape)
-        start = (
-            _earlier_vectors(session, counts.earlier, terms)
-            if _warm_start_pays(session, matrix)
-            else None
-        )
-        held = (0 if spill else _held_bytes(entries)) + (0 if start is None else start.nbytes)
-        result = svd(
-            matrix,
-            k,
-            method=settings.method,
-            tol=settings.tol,
-            seed=settings.seed,
-            warm_start=start,
-            memory=_memory_left(session, counts, held),
-            scratch=session.root.url if session.root else None,
-        )
-    finally:
-        if spill:
-            spill.close()
-    terms = Terms(_write_factors(terms, result), terms.weighting, terms.count)
-    report = result.report.summary()
-    del matrix, result, start
+            terms, tokens = _choose_terms(team, counts, settings, workshop.new_part())
+            matrix = weighted_matrix(team, segments, terms, spill)
+        result = _decompose(session, counts, settings, terms, matrix, 0 if spill else entries)
+    terms = replace(terms, part=_write_factors(terms, result))
+    k, report = len(result.s), result.report.summary()
+    del matrix, result
     with session.team_over(folders) as team:
         written = write_document_vectors(team, segments, terms, k, session.machines.capacity // 2)
     seconds = time.perf_counter() - started
     facts = Facts(k, terms.count, tokens, counts.next_id, tokenizer, report, seconds)
-    return Collection(
-        settings, facts, segments, terms.part.with_files(written), Cache(session.capacity // 2)
+    factors, cache = terms.part.with_files(written), Cache(session.capacity // 2)
+    return Collection(settings, facts, segments, factors, cache)
+
+
+def _decompose(
+    session: Session, counts: Counts, settings: Settings, terms: Terms, matrix: Matrix, held: int
+) -> SVD:
+    """`held` is how many of the matrix's entries are in memory."""
+    k = min(settings.k, *matrix.shape)
+    if k < settings.k:
+        logger.info("k is %d: there are %d documents and %d terms", k, *matrix.shape)
+    warm = _warm_start_pays(session, matrix)
+    start = _earlier_vectors(session, counts.earlier, terms) if warm else None
+    taken = _held_bytes(held) + (0 if start is None else start.nbytes)
+    return svd(
+        matrix,
+        k,
+        method=settings.method,
+        tol=settings.tol,
+        seed=settings.seed,
+        warm_start=start,
+        memory=_memory_left(session, counts, taken),
+        scratch=session.root.url if session.root else None,
     )
 
 
@@ -247,19 +247,24 @@ def _release_memory() -> None:
     return_freed_memory()
 
 
-def _write_terms(
-    part: Part, words: Ids, totals: Array, documents: int, settings: Settings
-) -> Terms:
+def _choose_terms(
+    team: Team, counts: Counts, settings: Settings, part: Part
+) -> tuple[Terms, float]:
+    """Write the terms and their weights in `part`. Also return how many words were counted."""
+    totals = word_totals(team, counts.segments, len(counts.words))
+    documents = sum(segment.height for segment in counts.segments)
     chosen = settings.choose_terms(totals, documents)
     columns, weights = np.full(len(totals), -1, np.int32), np.zeros(len(totals), np.float32)
     columns[chosen] = np.arange(len(chosen))
     weights[chosen] = settings.weighting.of_words(totals[chosen], documents)
     arrays = {"columns": columns, "weights": weights, "having": totals[:, 0].astype(np.uint32)}
-    written = write_plain(part.store.folder, words=words.stored, **arrays)
-    return Terms(part.with_files(written), settings.weighting, len(chosen))
+    written = write_plain(part.store.folder, words=counts.words.stored, **arrays)
+    return Terms(part.with_files(written), settings.weighting, len(chosen)), float(
+        totals[:, 1].sum()
+    )
 
 
-def _write_factors(terms: Terms, result: Any) -> Part:
+def _write_factors(terms: Terms, result: SVD) -> Part:
     folder = terms.part.store.folder
 
     def write_block(start: int) -> dict[str, int]:

@@ -4,14 +4,13 @@ With X ≈ UΣVᵀ, two documents are compared as rows of UΣ and two terms as r
 document are compared as rows of VΣ^½ and UΣ^½. Unweighted measures use U and V themselves.
 """
 
-import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ritz.pipeline.arguments import check_choice, check_count
+from ritz.pipeline.arguments import check_choice, check_count, check_flags
 from ritz.pipeline.lsa.collection import Collection, by_block
 from ritz.storage.errors import InputError
 from ritz.storage.sources import Array
@@ -56,15 +55,15 @@ class Comparison:
     source: Side
     target: Side
     measure: str
-    weighted: float
-    """The power of the singular values, or True and False for 1 and 0."""
+    weighted: bool
     k: int | None
+    emphasis: float = 1
+    """The power of the singular values, if they are weighted by."""
 
     def __post_init__(self) -> None:
         check_choice("measure", self.measure, MEASURES)
         check_concepts(self.collection, self.k)
-        if not isinstance(self.weighted, numbers.Real | np.bool_):
-            raise InputError(f"weighted must be True or False, not {self.weighted!r}")
+        check_flags(weighted=self.weighted)
 
     def place(self, vectors: Array) -> Array:
         """Coordinates for source vectors; of length 1 or 0 for cosines."""
@@ -80,7 +79,7 @@ class Comparison:
         vectors = self.target.vectors(number)
 
         def derive() -> tuple[Array, Array]:
-            squares = np.einsum("ij,ij,j->i", vectors, vectors, self._target_stretch**2)
+            squares = np.einsum("ij,j->i", np.square(vectors), self._target_stretch**2)
             placed = squares > _NOISE**2 * squares.max()
             if self.measure == "cosine":
                 scales = placed / np.sqrt(np.where(placed, squares, 1))
@@ -104,7 +103,7 @@ class Comparison:
 
     @property
     def _power(self) -> float:
-        return self.weighted * (1 if self.source.name == self.target.name else 0.5)
+        return self.weighted * self.emphasis * (1 if self.source.name == self.target.name else 0.5)
 
     @cached_property
     def _target_stretch(self) -> Array:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ritz.pipeline.arguments import check_count, warn_caller
-from ritz.pipeline.lsa.collection import Collection, named
+from ritz.pipeline.arguments import check_count, check_flags, warn_caller
+from ritz.pipeline.lsa.collection import Collection, by_block, named
 from ritz.pipeline.lsa.geometry import Comparison, Side, check_concepts, document_side, term_side
 from ritz.pipeline.lsa.retrieval import Retriever
 from ritz.pipeline.tables import Columns, tabular
 from ritz.storage.errors import InputError, UnknownWordsWarning
 from ritz.storage.sources import Array
-from ritz.tasks.ranking import Ranking
+from ritz.tasks.ranking import Block, Ranking, top_n
 
 _PAIRS = {
     "terms": (term_side, term_side),
@@ -140,6 +140,7 @@ class Queryable(ABC):
     ) -> Columns:
         """The `n` terms nearest to the seeds, taken as one document: `term` and `score`."""
         check_count("n", n)
+        check_flags(keep_seeds=keep_seeds)
         collection, retriever = self._collection, self._retriever
         terms = term_side(collection)
         comparison = Comparison(collection, document_side(collection), terms, measure, weighted, k)
@@ -213,20 +214,20 @@ class Queryable(ABC):
     def concepts(self, n: int = 10, k: int | None = None) -> Columns:
         """The `n` terms that weigh most in each concept: `concept`, `term` and signed `weight`."""
         check_count("n", n)
-        side = self._comparison("terms", "dot", True, k).source
-        columns, weights = np.empty((0, k or self.k), np.int64), np.empty((0, k or self.k), "f4")
-        for block, start in enumerate(side.starts[:-1]):
-            vectors = side.vectors(block)[:, :k]
-            numbers = np.broadcast_to(start + np.arange(len(vectors))[:, None], vectors.shape)
-            columns, weights = np.vstack([columns, numbers]), np.vstack([weights, vectors])
-            best = np.argsort(-np.abs(weights), axis=0, kind="stable")[:n]
-            columns, weights = (np.take_along_axis(array, best, 0) for array in (columns, weights))
-        concept = np.arange(columns.shape[1]).repeat(len(columns))
-        return {
-            "concept": concept,
-            "term": self._terms_at(columns.T.ravel()),
-            "weight": weights.T.ravel(),
-        }
+        check_concepts(self._collection, k)
+        side = term_side(self._collection)
+
+        def magnitudes(number: int) -> Block:
+            vectors = side.vectors(number)
+            return Block(np.abs(vectors), np.ones(len(vectors)), np.zeros(len(vectors)))
+
+        concept, columns, _ = _hits(
+            top_n(side.starts, magnitudes, np.eye(k or self.k, self.k), None, n)
+        )
+        weights = np.empty(len(columns), np.float32)
+        for block, chosen, rows in by_block(side.starts, columns):
+            weights[chosen] = side.vectors(block)[rows, concept[chosen]]
+        return {"concept": concept, "term": self._terms_at(columns), "weight": weights}
 
     def _neighbours(self, comparison: Comparison, position: Array, n: int) -> tuple[Array, Array]:
         check_count("n", n)
@@ -264,6 +265,8 @@ def listed_texts(texts: Any) -> list[str]:
         raise InputError(f"expected text, as a string or a list of strings, not {texts!r}")
     if isinstance(texts, str | bytes):
         texts = [texts]
+    if hasattr(texts, "to_pylist"):
+        texts = texts.to_pylist()
     listed = list(texts.values() if isinstance(texts, Mapping) else texts)
     if all(isinstance(one, str) for one in listed):
         return listed

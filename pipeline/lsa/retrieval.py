@@ -129,7 +129,7 @@ class Retriever:
     ) -> Ranking:
         """BM25, as a share of its best score, plus the cosine to a query moved to its best hits."""
         collection, starts = self.collection, self.collection.starts
-        comparison = replace(comparison, weighted=comparison.weighted * _CONCEPT_POWER)
+        comparison = replace(comparison, emphasis=_CONCEPT_POWER)
         leaders, scores = self._match(postings, _FEEDBACK_DOCUMENTS, "lexical", None)
         best = np.where(scores[:, 0], scores[:, 0], 1)
         vectors = document_side(collection).rows(np.maximum(leaders, 0).ravel(), collection.facts.k)

@@ -11,6 +11,7 @@ from ritz.storage.errors import InputError
 from ritz.storage.sources import Array
 from ritz.tasks.text.weights import Weighting
 
+_STOP_LISTS = "'english', None, a list or a file"
 _SMALL_COLLECTION = 200
 """Below this many documents, a word that occurs in only one is too large a share to leave out."""
 
@@ -85,6 +86,8 @@ def stop_word_list(given: str | os.PathLike[str] | Iterable[str] | None) -> list
         from ritz.storage.labels import as_labels
 
         if not os.path.isfile(os.path.expanduser(given)):
-            raise InputError(f"stop_words must be 'english', None, a list or a file, not {given!r}")
+            raise InputError(f"stop_words must be {_STOP_LISTS}, not {given!r}")
         given = as_labels(given, "stop_words")[:].tolist()
+    if not isinstance(given, Iterable | None):
+        raise InputError(f"stop_words must be {_STOP_LISTS}, not {given!r}")
     return sorted({str(word) for word in (() if given is None else given)})

@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 
 import ritz
 from ritz.pipeline.arguments import check_choice, check_count
-from ritz.pipeline.cf.evaluation import check_holdout
+from ritz.pipeline.cf.holdouts import check_holdout
 from ritz.pipeline.cf.ranking import ORDERS
 from ritz.pipeline.cf.settings import METHODS
 from ritz.pipeline.cli.text import check_evaluation

@@ -5,6 +5,7 @@ so no two blocks share a vector. B depends only on the data, and so the result d
 vectors stay with their workers, and only the items' travel.
 """
 
+import math
 import threading
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,7 @@ from weakref import WeakKeyDictionary
 import dask.config
 import numpy as np
 
-from ritz.storage.ratings import Shard
+from ritz.storage.ratings import Ratings, Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.shards import map_shards
 from ritz.tasks.cf.trainer import Problem, WorkLost
@@ -29,6 +30,8 @@ MOST_BANDS = 8
 
 _BLOCK_RATINGS = 100_000
 _STEADY = 200
+"""Ratings. Up to about this many, a row's step keeps its length."""
+
 _HOLDING = threading.Lock()
 _WORD = np.dtype(np.uint32)
 
@@ -76,19 +79,12 @@ class Strata:
         self._team, self._layout = problem.team, problem.layout
         self._rates = [_rates(problem, side) for side in (USERS, ITEMS)]
         self._stamp, self._sent = 0, False
-        most = dask.config.get("ritz.sgd-bands", MOST_BANDS)
-        shards, count = problem.ratings.shards, 1
-        while 2 * count <= min(len(shards), most) and (
-            count < 4 or (2 * count) ** 2 * _BLOCK_RATINGS <= problem.ratings.size
-        ):
-            count *= 2
-        groups = [shards[first:last] for first, last in split(len(shards), [1] * count)]
-        self._panels = {s.start: self._team.panel(s.size, 3, 3, _WORD) for s in shards}
-        sorting = (self._layout, count, round(held_out * 65536), problem.seed % 2**30)
-        work = partial(_sort_band, *sorting, {at: p.within(0, 0) for at, p in self._panels.items()})
-        jobs = [
-            _Shards(own[0].start, own[-1].stop, sum(s.size for s in own), own) for own in groups
-        ]
+        shards, count = problem.ratings.shards, _band_count(problem.ratings)
+        self._panels = {one.start: self._team.panel(one.size, 3, 3, _WORD) for one in shards}
+        handles = {start: panel.within(0, 0) for start, panel in self._panels.items()}
+        chance, seed = round(held_out * 65536), problem.seed % 2**30
+        work = partial(_sort_band, self._layout, count, chance, seed, handles)
+        jobs = [_Shards.of(shards[first:last]) for first, last in split(len(shards), [1] * count)]
         results = zip(jobs, map_shards(self._team, "cf-blocks", work, jobs), strict=True)
         self._bands = [
             Band(number, job.start, job.stop, job.size, pieces)
@@ -139,14 +135,24 @@ class _Shards(NamedTuple):
     size: int
     shards: list[Shard]
 
+    @classmethod
+    def of(cls, shards: list[Shard]) -> "_Shards":
+        return cls(shards[0].start, shards[-1].stop, sum(one.size for one in shards), shards)
+
+
+def _band_count(ratings: Ratings) -> int:
+    """A power of two. Past four, each block must be worth the exchange that it costs."""
+    worthwhile = max(4, math.isqrt(ratings.size // _BLOCK_RATINGS))
+    most = min(len(ratings.shards), dask.config.get("ritz.sgd-bands", MOST_BANDS), worthwhile)
+    return 1 << max(int(most).bit_length() - 1, 0)
+
 
 def _rates(problem: Problem, side: int) -> Array:
     """Each row's step, which falls with its ratings as in AdaGrad, and that times its penalty."""
     counts, prior = problem.counts(side).clip(1), problem.ridge_prior(side)
     steps = (1 + counts / _STEADY) ** -0.5
-    return np.column_stack([steps, steps * prior.ridge * counts ** (prior.power - 1)]).astype(
-        SINGLE
-    )
+    decays = steps * prior.ridge * counts ** (prior.power - 1)
+    return np.column_stack([steps, decays]).astype(SINGLE)
 
 
 def _sort_band(

@@ -4,7 +4,6 @@ import copy
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from ritz.storage.errors import ClusterError, ConvergenceError
 from ritz.storage.progress import progress
@@ -16,13 +15,12 @@ logger = logging.getLogger("ritz")
 
 _MOST_LOSSES = 5
 
-History = list[dict[str, Any]]
 
+def train(trainer: Trainer, journal: Journal, watch: Callable[[Trainer], Figures]) -> int:
+    """Return how many epochs a checkpoint spared.
 
-def train(
-    trainer: Trainer, journal: Journal, watch: Callable[[Trainer], Figures]
-) -> tuple[History, int]:
-    """Each epoch's figures, with those of `watch`, and how many epochs a checkpoint spared."""
+    The state's "history" gets each epoch's figures, with those of `watch`.
+    """
     state = trainer.state
     state |= journal.load(into=state) or {"history": []}
     if resumed_after := len(state["history"]):
@@ -37,7 +35,8 @@ def train(
                     if journal.due():
                         journal.save(partial(_gathered, trainer))
                         safe = _snapshot(trainer)
-                return _gathered(trainer)["history"], resumed_after
+                trainer.gather()
+                return resumed_after
             except ConvergenceError:  # Going on from a checkpoint would end here again.
                 journal.discard()
                 raise
