@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from functools import partial
 from typing import Any
 
 from ritz.pipeline.kinds import kind_of
@@ -16,7 +17,7 @@ from ritz.storage.matrix import Matrix, StoredMatrix, matrix_at
 from ritz.storage.prepare import Preparation
 from ritz.storage.readers import read_source
 from ritz.storage.scratch import Scratch
-from ritz.storage.store import open_store
+from ritz.storage.store import Store, open_store, read_store
 from ritz.tasks.memory import capacity_within, default_budget, parse_budget
 from ritz.tasks.threads import local_threads
 
@@ -68,7 +69,10 @@ def open(path: Location, **options: Any) -> Any:
 
     Models take the options `memory` and `scratch`, and an LSA model its own `tokenizer`.
     """
-    store = open_store(path)
+    return read_store(path, partial(_opened, options))
+
+
+def _opened(options: dict[str, Any], store: Store) -> Any:
     opener = kind_of(store).open
     if wrong := options.keys() - inspect.signature(opener).parameters.keys():
         raise InputError(

@@ -62,8 +62,7 @@ def held(folder: Folder, names: Iterable[str]) -> Folder:
         return folder
     holder = HeldFolder(folder.url)
     for name in names:
-        with suppress(OSError):  # Reading it will say what is wrong.
-            holder._hold(name)
+        holder._hold(name)
     return holder
 
 

@@ -98,7 +98,7 @@ def _packed(batch: Batch) -> Array:
         return batch.values
     packed = np.empty(len(batch.values), _TIMED)
     packed["value"], packed["time"] = batch.values, batch.times
-    return packed.view(f"S{_TIMED.itemsize}")  # NumPy moves plain bytes faster than records.
+    return packed.view(f"S{_TIMED.itemsize}")  # Faster to move than records; numba has no "V".
 
 
 def _unpacked(packed: Array) -> tuple[Array, Array | None]:

@@ -124,8 +124,7 @@ def _sorted(pieces: list[Entries]) -> Entries:
         # A view would keep its whole batch in memory.
         return Entries(*(x if x.base is None else x.copy() for x in (rows, columns, values)))
     first = rows.min()
-    # numba has no type for the raw bytes that ratings with times are packed in.
-    if (span := int(rows.max() - first) + 1) <= len(rows) and values.dtype.kind != "V":
+    if (span := int(rows.max() - first) + 1) <= len(rows):
         found = Entries(*(np.empty(len(rows), x.dtype) for x in (rows, columns, values)))
         given = read_only(rows), read_only(columns), read_only(values)
         _counting_sort(*given, first, np.zeros(span, np.uint32), *found)

@@ -6,10 +6,11 @@ read here goes past the store's own list of checksums.
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from crc32c import crc32c
 
@@ -26,6 +27,7 @@ _BATCH = 16
 """Half of a store's files are metadata, which is read sooner than a thread is woken."""
 
 Checksums: TypeAlias = dict[str, int]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,3 +153,11 @@ def open_store(location: Location) -> Store:
     if header.get("checksum") != header_checksum(header):
         raise store.damaged(ROOT, "was altered: its checksum is wrong")
     return replace(store, checksums=json.loads(store.read(CHECKSUMS))["attributes"])
+
+
+def read_store(location: Location, read: Callable[[Store], Result]) -> Result:
+    """Open a store and `read` it. A failure may only mean that it was replaced at that moment."""
+    for _ in range(2):
+        with suppress(StoreError, FileNotFoundError):
+            return read(open_store(location))
+    return read(open_store(location))

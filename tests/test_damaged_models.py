@@ -14,6 +14,7 @@ from texts import topic_texts
 
 import ritz
 from ritz.storage.folders import folder_at
+from ritz.storage.held import held
 from ritz.storage.plain import read_plain, write_plain
 from ritz.storage.store import open_store
 from ritz.storage.writing import seal
@@ -136,3 +137,14 @@ def test_an_open_model_outlasts_its_store(stored):
     del model, other
     gc.collect()
     assert psutil.Process().num_fds() == before
+
+
+def test_a_store_that_is_replaced_while_it_is_opened_is_opened_again(tmp_path, monkeypatch):
+    def replacing(folder, names):
+        monkeypatch.setattr("ritz.storage.parts.held", held)
+        ritz.LSA().fit(["new text"], out=path, overwrite=True)
+        return held(folder, names)
+
+    make_lsa(path := tmp_path / "m.zarr")
+    monkeypatch.setattr("ritz.storage.parts.held", replacing)
+    assert ritz.open(path).terms == ["new", "text"]

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import ritz
@@ -159,10 +160,10 @@ def _add(source: str, **options: Any) -> Outcome:
 
 def _opened(source: str, options: dict[str, Any]) -> Any:
     """The model. Its own options leave `options`, as does `seed`: answering draws no numbers."""
-    from ritz.storage.store import open_store
+    from ritz.storage.store import read_store
 
     options.pop("seed", None)
-    return ritz.Recommender.open(open_store(source), **taken(options, "memory", "scratch"))
+    return read_store(source, partial(ritz.Recommender.open, **taken(options, "memory", "scratch")))
 
 
 def _delivered(

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ritz
@@ -179,11 +180,10 @@ def _changed(source: str, action: str, options: dict[str, Any]) -> dict[str, Any
 def _opened(source: str, options: dict[str, Any], out: str | None = None) -> Any:
     """The model. Its own options leave `options`, as does `seed`: answering draws no numbers."""
     from ritz.storage.folders import folder_at
-    from ritz.storage.store import open_store
+    from ritz.storage.store import read_store
 
-    store, resources = open_store(source), taken(options, "memory", "scratch")
-    if store.kind != "lsa":
-        raise InputError(f"{source} is not an LSA model; `ritz lsa fit` makes one")
     options.pop("seed", None)
     beside: dict[str, Any] = {"scratch": folder_at(out).resolved().parent.url} if out else {}
-    return ritz.LSA.open(store, **beside | resources)
+    return read_store(
+        source, partial(ritz.LSA.open, **beside | taken(options, "memory", "scratch"))
+    )

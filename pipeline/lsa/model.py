@@ -108,6 +108,8 @@ class LSA(Evaluable):
         memory: int | str | None = None,
         scratch: Location | None = None,
     ) -> Self:
+        if store.kind != "lsa":
+            raise InputError(f"{store.folder} is not an LSA model; `ritz lsa fit` makes one")
         model = cls(tokenizer=tokenizer, memory=memory, scratch=scratch, stop_words=None)
         custom = store.header["facts"]["tokenizer"] == "custom"
         if custom != bool(tokenizer):

@@ -4,9 +4,6 @@ import numpy as np
 
 from ritz.storage.jit import kernel
 from ritz.storage.sources import Array
-from ritz.tasks.kernels.vectors import add_scaled, load, store
-
-_LANES = (np.float32(0),) * 16
 
 
 @kernel
@@ -45,21 +42,12 @@ def project(
     out: Array,
 ) -> None:
     """out += X @ vectors, for the `chosen` runs. `places` are their words' rows of `vectors`."""
-    k = vectors.shape[1]
-    whole = k - k % len(_LANES)
     for at in range(len(chosen)):
-        source = places[at] * k
-        for entry in range(np.uint64(starts[chosen[at]]), np.uint64(starts[chosen[at] + 1])):
-            target, value = rows[entry] * k, values[entry]
-            for first in range(0, whole, len(_LANES)):
-                total = load(out, target + first, _LANES)
-                store(
-                    out,
-                    target + first,
-                    add_scaled(total, value, load(vectors, source + first, _LANES)),
-                )
-            for concept in range(np.uint64(whole), np.uint64(k)):
-                out[rows[entry], concept] += value * vectors[np.uint64(places[at]), concept]
+        vector = vectors[places[at]]
+        for entry in range(starts[chosen[at]], starts[chosen[at] + 1]):
+            total, value = out[rows[entry]], values[entry]
+            for concept in range(len(vector)):
+                total[concept] += value * vector[concept]
 
 
 @kernel
