@@ -1,5 +1,6 @@
 """Predicting, recommending, adding and saving, against brute force."""
 
+import copy
 import logging
 import pickle
 import re
@@ -295,23 +296,25 @@ def test_saving_again_writes_only_what_changed(tmp_path):
     one = fitted(TRAIN)
     one.save(path)
     before, rival = {file: file.stat().st_ino for file in path.rglob("c.*")}, ritz.open(path)
+    twin = copy.copy(one)
     one.add([("new", 1, 4)]).save(path)
     new = [file for file in path.rglob("c.*") if before.get(file) != file.stat().st_ino]
     assert sum(file.stat().st_size for file in new) < 3000
     ritz.verify(path)
     assert ritz.info(path)["ratings"] == len(TRAIN) + 1 and not leftovers(tmp_path)
     assert ritz.open(path).predict("new", 2) == one.predict("new", 2)
-    with pytest.raises(ritz.StoreError, match="has changed"):
-        rival.save(path)
+    for stale in (rival, twin):
+        with pytest.raises(ritz.StoreError, match="has changed"):
+            stale.save(path)
     ritz.export(path, tmp_path / "m.npz")
     np.testing.assert_array_equal(np.load(tmp_path / "m.npz")["item_factors"], one.item_factors)
 
 
 def test_a_copy_is_a_model_of_its_own(model):
     before = model.predict(1, model.items)
-    copy = pickle.loads(pickle.dumps(model))
-    np.testing.assert_array_equal(copy.predict(1, model.items), before)
-    assert copy.add([(1, 5, -9)]).predict(1, 5) < model.predict(1, 5)
+    twin = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(twin.predict(1, model.items), before)
+    assert twin.add([(1, 5, -9)]).predict(1, 5) < model.predict(1, 5)
     np.testing.assert_array_equal(model.predict(1, model.items), before)
 
 

@@ -241,11 +241,6 @@ class Fitted:
         rows = Rows.stacked([self.rows_in(group).take(own) for group, _, own in found])
         return rows.take(np.concatenate([users[:0], *(places for _, places, _ in found)]).argsort())
 
-    def everyone(self) -> Iterator[tuple[Array, Rows, Array]]:
-        """All users' numbers, histories and vectors, a group at a time."""
-        for group, users, own in self.by_group(np.arange(len(self.users))):
-            yield users, self.rows_in(group).take(own), self.vectors_in(group)[own]
-
     @property
     def _groups(self) -> list[Group]:
         return [*self.groups, self.recent] if self.recent else self.groups

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -59,6 +60,9 @@ class Recommender(Queryable):
         self.memory, self.scratch = parse_budget(memory), scratch
         self._ready: Fitted | None = None
         self._homes = Homes()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_homes": copy(self._homes)}
 
     def __repr__(self) -> str:
         about = f"{self.settings.method}, k={self.settings.factors}"

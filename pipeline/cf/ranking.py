@@ -42,9 +42,8 @@ def rank(
                 chosen, at = own[start:stop], first + places[start:stop]
                 rows = histories.take(chosen)
                 queries, items = scores.as_products(rows, vectors[chosen], known=bool(group))
-                best.candidates[at], best.scores[at] = items.best(
-                    queries, n, None if rated else rows
-                )
+                found = items.best(queries, n, barred=None if rated else rows)
+                best.candidates[at], best.scores[at] = found
 
     with single_threaded_blas():
         scores = _Scores(fitted, by, allowed, users)

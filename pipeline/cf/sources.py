@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.ids import given_ids
 from ritz.pipeline.stores import existing_matrix
@@ -37,7 +39,8 @@ def _model_ratings(fitted: Fitted) -> Iterator[Batch]:
     timed = any(
         "times" in group.ratings.bundle for group in (fitted.groups[0], fitted.recent) if group
     )
-    for users, rows, _ in fitted.everyone():
+    for group, users, own in fitted.by_group(np.arange(len(fitted.users))):
+        rows = fitted.rows_in(group).take(own)
         ids = fitted.users.take(users[rows.owners]).arrow, fitted.items.take(rows.columns).arrow
         yield Batch(*ids, rows.values, rows.times_or_nan if timed else None)
 
