@@ -1,6 +1,5 @@
 """Cut a text file into chunks of whole lines, and parse them on several threads in order."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -11,14 +10,13 @@ import pyarrow as pa
 
 from ritz.storage.errors import InputError
 from ritz.storage.readers.files.charsets import NAME_THE_ENCODING, as_utf8
-from ritz.storage.threads import map_ahead
+from ritz.storage.threads import STREAM_THREADS, map_ahead
 
 Parsed = TypeVar("Parsed")
 
 CHUNK_BYTES = 2**19
 LONGEST_LINE = 2**25
 LONGEST_DOCUMENT = 2**26
-MOST_THREADS = 4
 
 
 class Chunk(NamedTuple):
@@ -99,5 +97,6 @@ def whole_lines(pieces: Iterable[bytes], longest: int) -> Iterator[Chunk]:
 
 def parse_in_order(parse: Callable[[Chunk], Parsed], chunks: Iterable[Chunk]) -> Iterator[Parsed]:
     """`map`, with a bounded amount of text being parsed ahead of the reader."""
-    threads = min(os.cpu_count() or 1, MOST_THREADS)
-    return map_ahead(parse, chunks, threads, lambda chunk: len(chunk.text) // (8 * CHUNK_BYTES) + 1)
+    return map_ahead(
+        parse, chunks, STREAM_THREADS, lambda chunk: len(chunk.text) // (8 * CHUNK_BYTES) + 1
+    )
