@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ritz.tasks.threads import local_threads
+from ritz.tasks.execution.threads import local_threads
 
 PACKAGES = {"libmf": "libmf", "surprise": "scikit-surprise", "implicit": "implicit", "myfm": "myfm"}
 MYFM_PYTHON = os.environ.get("MYFM_PYTHON", sys.executable)

@@ -19,7 +19,7 @@ from distributed.deploy.cluster import Cluster
 
 from ritz.storage.errors import ClusterError
 from ritz.storage.folders import Location
-from ritz.tasks.workers import wait_for_workers
+from ritz.tasks.execution.workers import wait_for_workers
 
 logger = logging.getLogger("ritz")
 

@@ -11,7 +11,7 @@ from ritz.pipeline import stores
 from ritz.pipeline.svd import METHODS, checked_settings, svd
 from ritz.storage.errors import ConvergenceError, MemoryBudgetError
 from ritz.storage.folders import Location
-from ritz.storage.matrix import Matrix
+from ritz.storage.matrices.matrix import Matrix
 from ritz.storage.scratch import Scratch
 
 _DENSE_FLOPS = 5e10

@@ -6,7 +6,7 @@ from typing import Any
 
 from distributed.http.utils import RequestHandler
 
-from ritz.tasks.events import TOPIC
+from ritz.tasks.execution.events import TOPIC
 
 _FIGURES = {"residual": ("Worst residual", "pass", "log"), "rmse": ("RMSE", "epoch", "linear")}
 _COLOURS = ("#2a6fbb", "#e07b22", "#3a9a4b", "#c8403f", "#8465b5", "#8c6d4f", "#d070b0", "#6b7280")

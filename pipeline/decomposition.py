@@ -16,26 +16,27 @@ from ritz.pipeline.warm_start import KnownVectors
 from ritz.storage.display import format_bytes
 from ritz.storage.errors import ConvergenceError, InputError, MemoryBudgetError
 from ritz.storage.folders import Folder
-from ritz.storage.ingest import PARTITION_ENTRIES
 from ritz.storage.labels import LABEL_BYTES
-from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix
+from ritz.storage.matrices.ingest import PARTITION_ENTRIES
+from ritz.storage.matrices.matrix import Matrix, MemoryMatrix, StoredMatrix
 from ritz.storage.progress import progress
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array
 from ritz.storage.store import digest, open_store
-from ritz.tasks import approximate, events
-from ritz.tasks.accuracy import Triplets
-from ritz.tasks.checkpoint import Checkpoints
-from ritz.tasks.dense import dense_bytes, dense_is_faster, dense_svd
-from ritz.tasks.factors import as_panel, fix_signs, gather_factor, store_factor
-from ritz.tasks.memory import LIBRARY_BYTES
-from ritz.tasks.operator import MatrixOperator, safe_shift
-from ritz.tasks.plan import Size, make_plan
-from ritz.tasks.solve import Settings, solve
-from ritz.tasks.standardize import COLUMN_BYTES, Standardized, standardize
-from ritz.tasks.strips import Centring
-from ritz.tasks.team import Team
-from ritz.tasks.threads import single_threaded_blas
+from ritz.tasks.execution import events
+from ritz.tasks.execution.memory import LIBRARY_BYTES
+from ritz.tasks.execution.team import Team
+from ritz.tasks.execution.threads import single_threaded_blas
+from ritz.tasks.svd import approximate
+from ritz.tasks.svd.accuracy import Triplets
+from ritz.tasks.svd.checkpoint import Checkpoints
+from ritz.tasks.svd.dense import dense_bytes, dense_is_faster, dense_svd
+from ritz.tasks.svd.factors import as_panel, fix_signs, gather_factor, store_factor
+from ritz.tasks.svd.operator import MatrixOperator, safe_shift
+from ritz.tasks.svd.plan import Size, make_plan
+from ritz.tasks.svd.solve import Settings, solve
+from ritz.tasks.svd.standardize import COLUMN_BYTES, Standardized, standardize
+from ritz.tasks.svd.strips import Centring
 
 _WIDE = 1.25
 """Past this many columns for each row, working on the transpose repays making it."""

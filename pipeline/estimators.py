@@ -19,7 +19,7 @@ from ritz.pipeline.svd import svd
 from ritz.storage.errors import InputError
 from ritz.storage.readers.instances import is_instance
 from ritz.storage.sources import Array
-from ritz.tasks.operator import safe_shift
+from ritz.tasks.svd.operator import safe_shift
 
 try:
     from sklearn import decomposition

@@ -8,16 +8,16 @@ import numpy as np
 
 from ritz.pipeline.kinds import kind_of
 from ritz.pipeline.result import SVD
-from ritz.storage.anndata_export import Components, annotate, write_anndata
 from ritz.storage.errors import InputError
-from ritz.storage.exporters import write_arrays, write_matrix
+from ritz.storage.exporters.anndata import Components, annotate, write_anndata
+from ritz.storage.exporters.arrays import write_arrays, write_matrix
+from ritz.storage.exporters.spreadsheets import write_frames
 from ritz.storage.folders import LocalFolder, folder_at, replacing
 from ritz.storage.labels import as_labels
-from ritz.storage.matrix import Matrix, StoredMatrix
+from ritz.storage.matrices.matrix import Matrix, StoredMatrix
 from ritz.storage.readers.instances import is_instance
-from ritz.storage.spreadsheets import write_frames
 from ritz.storage.store import Store, open_store
-from ritz.tasks.panels import tiles
+from ritz.tasks.execution.panels import tiles
 
 _TABLES = {
     "u": {"label": "row_labels"},

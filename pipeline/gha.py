@@ -16,15 +16,15 @@ from ritz.pipeline.stores import existing_matrix
 from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
-from ritz.storage.homes import Homes
-from ritz.storage.matrix import START, Matrix, StoredMatrix
+from ritz.storage.matrices.matrix import START, Matrix, StoredMatrix
+from ritz.storage.models.homes import Homes
 from ritz.storage.readers.matrices.blocks import is_stream, read_rounds
 from ritz.storage.readers.matrices.pieces import join_rows, regrouped
 from ritz.storage.sources import Array, Ordered, RowBlock
 from ritz.storage.store import Store
-from ritz.tasks.batches import BATCH_ENTRIES, check_room, principal_axes, rows_of
-from ritz.tasks.hebbian import Lesson, Memory, learn, tracked_vectors
-from ritz.tasks.memory import parse_budget
+from ritz.tasks.execution.memory import parse_budget
+from ritz.tasks.svd.batches import BATCH_ENTRIES, check_room, principal_axes, rows_of
+from ritz.tasks.svd.hebbian import Lesson, Memory, learn, tracked_vectors
 
 _CHUNK_ENTRIES = 2**19
 _ROUND_BYTES = 200

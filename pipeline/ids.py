@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
+from ritz.storage.models.ids import Ids
 from ritz.storage.plain import Strings
 
 

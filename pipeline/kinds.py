@@ -7,7 +7,7 @@ from ritz.storage.errors import StoreError
 from ritz.storage.store import Store
 
 _CLASSES = {
-    "matrix": "ritz.storage.matrix:StoredMatrix",
+    "matrix": "ritz.storage.matrices.matrix:StoredMatrix",
     "svd": "ritz.pipeline.result:SVD",
     "lsa": "ritz.pipeline.lsa.model:LSA",
     "recommender": "ritz.pipeline.cf.model:Recommender",

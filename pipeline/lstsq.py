@@ -8,7 +8,7 @@ from ritz.pipeline.result import SVD
 from ritz.pipeline.svd import svd
 from ritz.storage.errors import InputError
 from ritz.storage.sources import Array
-from ritz.tasks.panels import tiles
+from ritz.tasks.execution.panels import tiles
 
 _SLICE_ENTRIES = 2**21
 

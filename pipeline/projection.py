@@ -11,9 +11,9 @@ from ritz.storage.errors import InputError
 from ritz.storage.jit import read_only
 from ritz.storage.sources import BATCH_ENTRIES, Array, stored_dtype
 from ritz.storage.threads import map_ahead
+from ritz.tasks.execution.panels import Span, tiles
+from ritz.tasks.execution.threads import local_threads
 from ritz.tasks.kernels.rows import multiply_rows
-from ritz.tasks.panels import Span, tiles
-from ritz.tasks.threads import local_threads
 
 _THREAD_ENTRIES = 2**18
 

@@ -6,22 +6,27 @@ from typing import TYPE_CHECKING, Any
 
 from ritz.pipeline.stores import existing_matrix, scratch_root
 from ritz.storage.folders import Folder, Location
-from ritz.storage.ingest import Resources, build_matrix
-from ritz.storage.matrix import Matrix, MemoryMatrix, StoredMatrix
+from ritz.storage.matrices.ingest import Resources, build_matrix
+from ritz.storage.matrices.matrix import Matrix, MemoryMatrix, StoredMatrix
+from ritz.storage.matrices.transpose import swapped_entries, transpose_in_memory
 from ritz.storage.readers import read_source
 from ritz.storage.scratch import MARKER, Scratch
 from ritz.storage.sources import Source
 from ritz.storage.store import ROOT
-from ritz.storage.transpose import swapped_entries, transpose_in_memory
-from ritz.tasks.buffers import release_spares
-from ritz.tasks.memory import capacity_within, default_budget, parse_budget, return_freed_memory
-from ritz.tasks.plan import Machines
-from ritz.tasks.site import Site
-from ritz.tasks.team import Team, active_client
-from ritz.tasks.threads import local_threads
+from ritz.tasks.execution.buffers import release_spares
+from ritz.tasks.execution.memory import (
+    capacity_within,
+    default_budget,
+    parse_budget,
+    return_freed_memory,
+)
+from ritz.tasks.execution.site import Site
+from ritz.tasks.execution.team import Team, active_client
+from ritz.tasks.execution.threads import local_threads
+from ritz.tasks.svd.plan import Machines
 
 if TYPE_CHECKING:
-    from ritz.tasks.workers import Workers
+    from ritz.tasks.execution.workers import Workers
 
 _LEFT_BEHIND = 1000
 """Building leaves some bytes for each entry with malloc. At this many, the budget won't notice."""
@@ -39,7 +44,7 @@ class Session(ExitStack):
         """Bytes that the driver has left for data."""
         self.workers: Workers | None = None
         if client := active_client():
-            from ritz.tasks import workers
+            from ritz.tasks.execution import workers
 
             self.workers = workers.Workers(client, asked)
             self.callback(self.workers.close)

@@ -10,16 +10,16 @@ from ritz.pipeline.result import SVD
 from ritz.storage.commit import committing
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, Location, folder_at
-from ritz.storage.ingest import Resources, as_source, build_matrix
 from ritz.storage.labelled import Labelled
 from ritz.storage.labels import NAMES, as_labels
-from ritz.storage.matrix import Matrix, StoredMatrix, matrix_at
-from ritz.storage.prepare import Preparation
+from ritz.storage.matrices.ingest import Resources, as_source, build_matrix
+from ritz.storage.matrices.matrix import Matrix, StoredMatrix, matrix_at
+from ritz.storage.matrices.prepare import Preparation
 from ritz.storage.readers import read_source
 from ritz.storage.scratch import Scratch
 from ritz.storage.store import Store, open_store, read_store
-from ritz.tasks.memory import capacity_within, default_budget, parse_budget
-from ritz.tasks.threads import local_threads
+from ritz.tasks.execution.memory import capacity_within, default_budget, parse_budget
+from ritz.tasks.execution.threads import local_threads
 
 
 def ingest(

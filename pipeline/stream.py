@@ -15,7 +15,7 @@ from ritz.pipeline.gha import GHA
 from ritz.pipeline.svd import refuse_replacing_input
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
-from ritz.storage.matrix import names_store
+from ritz.storage.matrices.matrix import names_store
 from ritz.storage.readers.files.lines import CHUNK_BYTES
 from ritz.storage.readers.matrices import svmlight
 from ritz.storage.scratch import Scratch

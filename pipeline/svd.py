@@ -15,11 +15,11 @@ from ritz.pipeline.warm_start import known_vectors
 from ritz.storage.commit import committing
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, Location, folder_at
-from ritz.storage.matrix import StoredMatrix
+from ritz.storage.matrices.matrix import StoredMatrix
 from ritz.storage.store import open_store
-from ritz.tasks import approximate
-from ritz.tasks.accuracy import SMALLEST_TOL
-from ritz.tasks.solve import Settings
+from ritz.tasks.svd import approximate
+from ritz.tasks.svd.accuracy import SMALLEST_TOL
+from ritz.tasks.svd.solve import Settings
 
 METHODS = ("auto", "lanczos", "randomized", "power", "gha", "sampling", "dense")
 

@@ -10,10 +10,10 @@ from ritz.pipeline import stores
 from ritz.pipeline.result import SVD
 from ritz.storage.errors import InputError
 from ritz.storage.sources import Array
-from ritz.tasks.factors import as_panels
-from ritz.tasks.operator import MatrixOperator
-from ritz.tasks.panels import Panel, tiles
-from ritz.tasks.space import Space
+from ritz.tasks.execution.panels import Panel, tiles
+from ritz.tasks.svd.factors import as_panels
+from ritz.tasks.svd.operator import MatrixOperator
+from ritz.tasks.svd.space import Space
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ritz.storage.errors import UnknownIdsWarning as UnknownIdsWarning
     from ritz.storage.errors import UnknownWordsWarning as UnknownWordsWarning
     from ritz.storage.errors import WorkflowError as WorkflowError
-    from ritz.storage.matrix import Matrix as Matrix
+    from ritz.storage.matrices.matrix import Matrix as Matrix
 
 # Names load on first use, so that `ritz --help` does not wait for numba and Dask.
 _EXPORTS = {
@@ -51,7 +51,7 @@ _EXPORTS = {
     "pipeline.workflow.graph": "Workflow",
     "storage.errors": "ClusterError ConvergenceError InputError MemoryBudgetError RitzError "
     "StoreError UnknownIdsWarning UnknownWordsWarning WorkflowError",
-    "storage.matrix": "Matrix",
+    "storage.matrices.matrix": "Matrix",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ritz.storage.sources import Array
+from ritz.tasks.execution.team import in_lanes
 from ritz.tasks.kernels.ranking import keep_best
-from ritz.tasks.team import in_lanes
 
 _THREAD_WORK = 1_000_000
 _NONE_BARRED = np.empty(0, np.int64), np.empty(0, np.int32)

@@ -12,7 +12,7 @@ from ratings import planted
 
 import ritz
 from ritz.pipeline.session import Session
-from ritz.tasks import events, workers
+from ritz.tasks.execution import events, workers
 
 TRAIN, _ = planted(users=6000, items=150)
 METHODS = [{"method": "gibbs"}, {"method": "sgd"}, {"implicit": True}, {"method": "soft-impute"}]

@@ -9,7 +9,7 @@ import pytest
 from ratings import NOISE, dense_scores, dense_table, planted, rmse
 
 import ritz
-from ritz.storage.ratings import Rows, offsets
+from ritz.storage.models.ratings import Rows, offsets
 from ritz.tasks.cf.relatedness import Relatedness
 from ritz.tasks.cf.solving import Prior, solve
 from ritz.tasks.cf.vectors import USERS, Layout, aligned

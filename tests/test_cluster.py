@@ -24,8 +24,8 @@ from helpers import (
 
 import ritz
 from ritz.pipeline.cluster import _on_loopback
-from ritz.tasks import workers
-from ritz.tasks.plan import Machines, Size, make_plan
+from ritz.tasks.execution import workers
+from ritz.tasks.svd.plan import Machines, Size, make_plan
 
 VALUES = decaying(30_000)
 MATRIX = sparse_with_spectrum(VALUES, 50_000)
@@ -41,14 +41,14 @@ def client():
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 1000)
+        patch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 1000)
         return ritz.ingest(MATRIX, tmp_path_factory.mktemp("cluster") / "a.zarr")
 
 
 @pytest.fixture(params=[False, True], ids=["basis on the driver", "basis sharded"])
 def sharded(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr("ritz.tasks.plan._DRIVER_BASIS_BYTES", 0)
+        monkeypatch.setattr("ritz.tasks.svd.plan._DRIVER_BASIS_BYTES", 0)
     return request.param
 
 
@@ -98,8 +98,8 @@ def test_arrays_reach_the_workers_through_scratch(kind, client, sharded, tmp_pat
 
 
 def test_graphs_hold_no_data_and_one_task_a_worker(client, on_pass, tmp_path, monkeypatch):
-    monkeypatch.setattr("ritz.storage.ingest.PARTITION_ENTRIES", 10_000)
-    monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 1000)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.PARTITION_ENTRIES", 10_000)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 1000)
     matrix = ritz.ingest(MATRIX, tmp_path / "a.zarr")
     sizes = []
     on_pass(lambda _, jobs: sizes.append([len(pickle.dumps(job)) for job in jobs.values()]))

@@ -9,9 +9,9 @@ import scipy.io
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
-from ritz.storage import exporters
 from ritz.storage.errors import InputError
-from ritz.storage.exporters import write_arrays, write_matrix
+from ritz.storage.exporters import arrays as exporters
+from ritz.storage.exporters.arrays import write_arrays, write_matrix
 
 
 @pytest.fixture(autouse=True)

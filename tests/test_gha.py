@@ -16,9 +16,9 @@ from sklearn.datasets import dump_svmlight_file
 
 import ritz
 from ritz.pipeline.session import Session
-from ritz.tasks import hebbian
-from ritz.tasks.batches import Batch
-from ritz.tasks.strips import strips_of
+from ritz.tasks.svd import hebbian
+from ritz.tasks.svd.batches import Batch
+from ritz.tasks.svd.strips import strips_of
 
 
 def captured(matrix, components):
@@ -88,8 +88,8 @@ def test_one_pass_needs_no_step_size(k, height, scale):
 
 
 def test_real_counts_in_threads(data, monkeypatch):
-    monkeypatch.setattr("ritz.tasks.batches.BATCH_ENTRIES", 50_000)
-    monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 10_000)
+    monkeypatch.setattr("ritz.tasks.svd.batches.BATCH_ENTRIES", 50_000)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 10_000)
     path = next((data / "formats/uci-bow").glob("docword*"))
     with Session(None, None, None) as session:
         matrix = session.matrix(path).to_scipy()
@@ -123,8 +123,8 @@ def test_centring_follows_a_mean_that_moves(mean, columns):
 
 @pytest.mark.parametrize("center", [False, True])
 def test_forgetting_weighs_rows_by_age(center, monkeypatch):
-    monkeypatch.setattr("ritz.tasks.batches.BATCH_ENTRIES", 1000)
-    monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 500)
+    monkeypatch.setattr("ritz.tasks.svd.batches.BATCH_ENTRIES", 1000)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 500)
     matrix = np.vstack([with_spectrum([9, 8, 7], 600, 14, seed) + seed / 9 for seed in (0, 1)])
     gha = (
         ritz.GHA(3, center=center, half_life=100)

@@ -10,16 +10,16 @@ import scipy.sparse as sp
 from helpers import random_matrix
 
 from ritz.pipeline import projection
-from ritz.storage.partition import build_partition
+from ritz.storage.matrices.partition import build_partition
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Entries
+from ritz.tasks.execution.lanes import run_lanes
+from ritz.tasks.execution.site import Site
+from ritz.tasks.execution.team import Team, split
 from ritz.tasks.kernels.sparse import add_transposed, multiply
 from ritz.tasks.kernels.vectors import lanes_for
-from ritz.tasks.lanes import run_lanes
-from ritz.tasks.orthogonal import Noise, orthonormalize
-from ritz.tasks.site import Site
-from ritz.tasks.space import Space
-from ritz.tasks.team import Team, split
+from ritz.tasks.svd.orthogonal import Noise, orthonormalize
+from ritz.tasks.svd.space import Space
 
 KINDS = [(8, "f4"), (16, "f4"), (32, "f4"), (8, "f8"), (16, "f8"), (32, "f8")]
 

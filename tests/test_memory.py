@@ -20,12 +20,12 @@ from helpers import (
 )
 
 import ritz
-from ritz.storage import shuffle
-from ritz.storage.matrix import StoredMatrix
+from ritz.storage.matrices import shuffle
+from ritz.storage.matrices.matrix import StoredMatrix
 from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Entries
-from ritz.tasks.memory import cgroup_headroom, limited_cgroups
-from ritz.tasks.site import Site
+from ritz.tasks.execution.memory import cgroup_headroom, limited_cgroups
+from ritz.tasks.execution.site import Site
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_container_limits_are_found(membership, folder, limit_file, stat, tmp_pa
 
 
 def test_the_default_budget_follows_the_container(monkeypatch):
-    monkeypatch.setattr("ritz.tasks.memory.cgroup_headroom", lambda groups: [10**9])
+    monkeypatch.setattr("ritz.tasks.execution.memory.cgroup_headroom", lambda groups: [10**9])
     with pytest.raises(ritz.MemoryBudgetError, match="budget is 9.. MB"):
         ritz.svd(sp.csr_array((5_000_000, 5_000_000)), 1)
 

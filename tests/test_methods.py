@@ -169,7 +169,7 @@ def test_random_problems_by_a_random_method(seed):
 
 
 def test_every_method_on_workers(tmp_path, monkeypatch):
-    monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 2000)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 2000)
     for shape in (300, 60), (60, 300):
         ritz.ingest(mixed(*shape), tmp_path / f"{shape[0]}.zarr")
     options = {"center": True, "scale": True}
@@ -181,9 +181,9 @@ def test_every_method_on_workers(tmp_path, monkeypatch):
                 result = ritz.svd(path, 6, method=method, **options)
                 assert_honest(expected, result)
                 np.testing.assert_allclose(result.s, exact, rtol=0.05)
-        monkeypatch.setattr("ritz.tasks.plan._DRIVER_BASIS_BYTES", 0)
+        monkeypatch.setattr("ritz.tasks.svd.plan._DRIVER_BASIS_BYTES", 0)
         assert_contract(expected, ritz.svd(path, 8, warm_start=result, **options))
-        monkeypatch.setattr("ritz.tasks.plan._DRIVER_BASIS_BYTES", 2**30)
+        monkeypatch.setattr("ritz.tasks.svd.plan._DRIVER_BASIS_BYTES", 2**30)
         assert_contract(expected, ritz.svd(path, 2, method="power", **options))
 
         matrix = counts(900, 200)

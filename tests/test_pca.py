@@ -62,7 +62,7 @@ def test_identical_rows_centre_to_nothing(method):
 
 
 def test_moments_merge_over_partitions_and_a_store_keeps_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 500)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 500)
     matrix = mixed(900, 80)
     stored = ritz.ingest(matrix, tmp_path / "a.zarr")
     ritz.svd(stored, 6, center=True, scale=True, out=tmp_path / "s.zarr")

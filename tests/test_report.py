@@ -15,7 +15,7 @@ from helpers import decaying, random_matrix, sparse_with_spectrum
 from texts import topic_texts
 
 import ritz
-from ritz.tasks import events
+from ritz.tasks.execution import events
 
 CLUSTER_FILE = Path(__file__).parents[1] / "dask-cluster.yaml"
 MARKUP = ["<script>alert(1)</script>", "</text><img src=x>", r"$\bad$ & co", "_hidden", "体育", "x"]

@@ -123,7 +123,7 @@ def test_damaged_anndata_is_refused(tmp_path):
 def test_rows_are_normalized_before_columns_are_chosen(
     columns, layer, cells, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 100)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 100)
     options = {"normalize": 1e4, "log1p": True, "columns": columns, "layer": layer}
     matrix = ritz.ingest(cells, tmp_path / "a.zarr", **options)
     np.testing.assert_allclose(matrix.to_scipy().toarray(), prepared(), rtol=1e-6)

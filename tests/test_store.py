@@ -14,10 +14,11 @@ import zarr
 from helpers import assert_contract, assert_same_matrix, leftovers, random_matrix
 
 import ritz
-from ritz.storage import ingest, store, writing
+from ritz.storage import store, writing
 from ritz.storage.folders import folder_at
-from ritz.storage.matrix import NNZ, MemoryMatrix
-from ritz.storage.transpose import transpose_in_memory
+from ritz.storage.matrices import ingest
+from ritz.storage.matrices.matrix import NNZ, MemoryMatrix
+from ritz.storage.matrices.transpose import transpose_in_memory
 
 MATRIX = random_matrix(300, 120, 0.1)
 
@@ -61,7 +62,7 @@ def test_every_source_reads_back(name, dtype, tmp_path, small_partitions):
 def test_random_coordinates_mean_what_they_do_to_scipy(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng(seed)
     monkeypatch.setattr(ingest, "SMALLEST_PARTITION", 400)
-    monkeypatch.setattr("ritz.storage.shuffle._SMALLEST_SORT", 512)
+    monkeypatch.setattr("ritz.storage.matrices.shuffle._SMALLEST_SORT", 512)
     shape = tuple(int(10 ** rng.uniform(0, 6)) for _ in range(2))
     count = int(rng.choice([0, 1, 50, 4000]))
     places = tuple((side * rng.random(count) ** rng.choice([1, 8])).astype(int) for side in shape)
@@ -276,7 +277,7 @@ def test_plain_zarr_reads_a_matrix_as_the_format_page_says(path):
 
 @pytest.mark.parametrize("shape", [(700, 300), (300, 700)])
 def test_a_stored_result_is_the_same_to_ritz_and_to_plain_zarr(shape, tmp_path, monkeypatch):
-    monkeypatch.setattr("ritz.tasks.factors._CHUNK_BYTES", 9000)
+    monkeypatch.setattr("ritz.tasks.svd.factors._CHUNK_BYTES", 9000)
     matrix = random_matrix(*shape)
     expected = ritz.svd(matrix, 20, method="lanczos")
     ritz.svd(matrix, 20, method="lanczos", out=tmp_path / "s.zarr")

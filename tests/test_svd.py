@@ -146,7 +146,7 @@ def test_values_and_signs_do_not_depend_on_seed_method_or_chunking(tmp_path, mon
     matrix = sparse_with_spectrum(decaying(600), 900)
     first = ritz.svd(matrix, 12, method="dense")
     others = [ritz.svd(matrix, 12, method="lanczos", seed=seed) for seed in range(3)]
-    monkeypatch.setattr("ritz.storage.ingest.SMALLEST_PARTITION", 100)
+    monkeypatch.setattr("ritz.storage.matrices.ingest.SMALLEST_PARTITION", 100)
     chunked = ritz.ingest(matrix, tmp_path / "a.zarr")
     assert len(chunked.table) == 16
     for other in [*others, ritz.svd(chunked, 12)]:

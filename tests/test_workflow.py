@@ -206,7 +206,7 @@ def test_independent_stages_overlap_within_one_budget(
     meeting, running, seen = threading.Barrier(together, timeout=20), [], []
 
     def function(source, k, memory, out, **_):
-        running.append(memory - ritz.tasks.memory.LIBRARY_BYTES)
+        running.append(memory - ritz.tasks.execution.memory.LIBRARY_BYTES)
         meeting.wait()
         seen.append(sum(running))
         meeting.wait()
@@ -216,18 +216,18 @@ def test_independent_stages_overlap_within_one_budget(
     stages = {name: {"task": "svd", "input": MATRIX, "k": 1} for name in "abcd"}
     with dask.config.set(num_workers=2):
         ritz.Workflow({"output": tmp_path, "stages": stages}, memory=memory).run()
-    assert seen == [dask.utils.parse_bytes(memory) - ritz.tasks.memory.LIBRARY_BYTES] * 4
+    assert seen == [dask.utils.parse_bytes(memory) - ritz.tasks.execution.memory.LIBRARY_BYTES] * 4
 
 
 def test_a_stage_too_large_for_its_share_runs_alone(tmp_path, pageless):
     matrix = random_matrix(3000, 2500, 0.001)
     dense = {"task": "svd", "input": matrix, "k": 2, "method": "dense"}
     stages = {"large": dense, "small": {"task": "ingest", "input": MATRIX}}
-    needed = ritz.tasks.dense.dense_bytes(matrix.shape)
+    needed = ritz.tasks.svd.dense.dense_bytes(matrix.shape)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("ritz.pipeline.workflow.sharing._LEAST", 1)
-        patch.setattr("ritz.tasks.memory.SMALLEST_BUDGET", 1)
-        memory = ritz.tasks.memory.LIBRARY_BYTES + needed * 3 // 2
+        patch.setattr("ritz.tasks.execution.memory.SMALLEST_BUDGET", 1)
+        memory = ritz.tasks.execution.memory.LIBRARY_BYTES + needed * 3 // 2
         outcomes = ritz.Workflow({"output": tmp_path, "stages": stages}, memory=memory).run()
     assert outcomes["large"].open().report.method == "dense"
 

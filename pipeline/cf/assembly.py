@@ -6,15 +6,15 @@ import numpy as np
 
 from ritz.pipeline.cf.fitted import Facts, Fitted, Group
 from ritz.pipeline.cf.settings import BASELINES, Settings
-from ritz.storage.bundles import Bundle
 from ritz.storage.errors import ConvergenceError
-from ritz.storage.sharding import Numbered
+from ritz.storage.models.bundles import Bundle
+from ritz.storage.models.sharding import Numbered
 from ritz.storage.sources import Array
-from ritz.tasks.cache import Cache
 from ritz.tasks.cf.drift import fit_drift
 from ritz.tasks.cf.picks import Picks
 from ritz.tasks.cf.trainer import SIDES, Trainer
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS
+from ritz.tasks.execution.cache import Cache
 
 _MOST_RARE = 20_000
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ritz.storage.bundles import Bundle
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
+from ritz.storage.models.bundles import Bundle
+from ritz.storage.models.ids import Ids
 from ritz.storage.plain import Strings
 from ritz.storage.sources import Array
 

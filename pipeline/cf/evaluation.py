@@ -11,8 +11,8 @@ from ritz.pipeline.cf.ranking import rank
 from ritz.pipeline.cf.scoring import predict
 from ritz.pipeline.cf.sources import batches_of
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
-from ritz.storage.ratings import Rows
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.ratings import Rows
 from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import ITEMS, USERS

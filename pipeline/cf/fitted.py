@@ -10,18 +10,18 @@ import numpy as np
 
 from ritz.pipeline.cf.catalog import traits_of
 from ritz.pipeline.cf.settings import Settings
-from ritz.storage.bundles import Bundle, place_bundles
 from ritz.storage.folders import Folder
-from ritz.storage.ids import Ids
+from ritz.storage.models.bundles import Bundle, place_bundles
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.ratings import Rows, Shard
 from ritz.storage.parts import parts_of
 from ritz.storage.plain import are_below
-from ritz.storage.ratings import Rows, Shard
 from ritz.storage.sources import Array
 from ritz.storage.store import Store
-from ritz.tasks.cache import Cache
 from ritz.tasks.cf.picks import FEATURES, WIDTH, Picks
 from ritz.tasks.cf.solving import Prior
 from ritz.tasks.cf.vectors import ITEMS, USERS, Layout, aligned
+from ritz.tasks.execution.cache import Cache
 from ritz.tasks.kernels.ratings import sort_by_group
 
 

@@ -18,18 +18,17 @@ from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.holdouts import hold_out
 from ritz.pipeline.cf.settings import BASELINES, Settings
 from ritz.pipeline.session import Session
-from ritz.storage.bundles import Bundle
 from ritz.storage.chunks import bytes_of
 from ritz.storage.display import format_bytes
 from ritz.storage.errors import InputError, MemoryBudgetError
-from ritz.storage.ingest import Resources
+from ritz.storage.matrices.ingest import Resources
+from ritz.storage.models.bundles import Bundle
+from ritz.storage.models.ratings import Ratings, Rows
+from ritz.storage.models.sharding import Numbered, transposed
 from ritz.storage.parts import Workshop
-from ritz.storage.ratings import Ratings, Rows
 from ritz.storage.scratch import Scratch
-from ritz.storage.sharding import Numbered, transposed
 from ritz.storage.sources import Array
 from ritz.storage.store import digest
-from ritz.tasks.cache import Cache
 from ritz.tasks.cf.alternating import Als
 from ritz.tasks.cf.completion import SoftImpute
 from ritz.tasks.cf.descent import Batch, Sgd, Stagewise
@@ -40,11 +39,12 @@ from ritz.tasks.cf.relatedness import Relatedness
 from ritz.tasks.cf.trainer import Figures, Problem, Trainer, WarmStart
 from ritz.tasks.cf.training import train
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, pair_estimates
-from ritz.tasks.journal import Journal
+from ritz.tasks.execution.cache import Cache
+from ritz.tasks.execution.journal import Journal
+from ritz.tasks.execution.memory import LIBRARY_BYTES
+from ritz.tasks.execution.team import Team
+from ritz.tasks.execution.threads import single_threaded_blas
 from ritz.tasks.kernels.descent import KNOTS
-from ritz.tasks.memory import LIBRARY_BYTES
-from ritz.tasks.team import Team
-from ritz.tasks.threads import single_threaded_blas
 
 _TRAINERS: dict[str, Callable[[Problem], Trainer]] = {
     "gibbs": Gibbs,

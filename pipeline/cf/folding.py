@@ -8,11 +8,11 @@ import numpy as np
 from ritz.pipeline.cf.catalog import traits_of
 from ritz.pipeline.cf.fitted import Fitted, Group
 from ritz.pipeline.cf.loading import report_repeats
-from ritz.storage.bundles import Bundle
-from ritz.storage.ids import Ids
+from ritz.storage.models.bundles import Bundle
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.ratings import Rows, Shard
+from ritz.storage.models.sharding import Numbered
 from ritz.storage.plain import offsets
-from ritz.storage.ratings import Rows, Shard
-from ritz.storage.sharding import Numbered
 from ritz.storage.sources import Array
 from ritz.tasks.cf.picks import Picks
 from ritz.tasks.cf.solving import solve

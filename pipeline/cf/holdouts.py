@@ -9,9 +9,9 @@ import numpy as np
 from ritz.pipeline.arguments import check_choice
 from ritz.pipeline.cf.evaluation import Pairs, among, pair_keys
 from ritz.storage.errors import InputError
-from ritz.storage.ratings import Ratings, Rows, Shard
+from ritz.storage.models.ratings import Ratings, Rows, Shard
+from ritz.storage.models.sharding import Numbered
 from ritz.storage.readers.ratings.columns import Reading
-from ritz.storage.sharding import Numbered
 from ritz.storage.sources import Array
 
 SPLITS = ("random", "time")

@@ -9,13 +9,13 @@ import pyarrow as pa
 from ritz.pipeline.cf.sources import batches_of
 from ritz.pipeline.session import Session
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
-from ritz.storage.ingest import Resources
+from ritz.storage.matrices.ingest import Resources
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.sharding import Numbered, shard_ratings
 from ritz.storage.parts import Workshop
 from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.scratch import Scratch
-from ritz.storage.sharding import Numbered, shard_ratings
-from ritz.tasks.memory import return_freed_memory
+from ritz.tasks.execution.memory import return_freed_memory
 
 logger = logging.getLogger("ritz")
 

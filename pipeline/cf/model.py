@@ -16,11 +16,11 @@ from ritz.storage.commit import committing
 from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Location, folder_at
-from ritz.storage.homes import Homes
+from ritz.storage.models.homes import Homes
 from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.store import Store, open_store
-from ritz.tasks.cache import Cache
-from ritz.tasks.memory import capacity_within, default_budget, parse_budget
+from ritz.tasks.execution.cache import Cache
+from ritz.tasks.execution.memory import capacity_within, default_budget, parse_budget
 
 
 class Recommender(Queryable):

@@ -19,7 +19,7 @@ from ritz.pipeline.cf.scoring import predict
 from ritz.pipeline.ids import given_ids
 from ritz.pipeline.tables import Columns, tabular
 from ritz.storage.errors import InputError, UnknownIdsWarning, listed
-from ritz.storage.ids import Ids
+from ritz.storage.models.ids import Ids
 from ritz.storage.readers.ratings.columns import Reading
 from ritz.storage.readers.tables.columns import counting_from
 from ritz.storage.readers.tables.frames import cells_of

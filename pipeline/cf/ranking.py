@@ -6,15 +6,15 @@ import numpy as np
 
 from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.cf.scoring import neighbours_corrections
-from ritz.storage.ratings import Rows
+from ritz.storage.models.ratings import Rows
 from ritz.storage.sources import Array
 from ritz.tasks.cf import neighbours
 from ritz.tasks.cf.candidates import QUERIES, Candidates, SortedCandidates
 from ritz.tasks.cf.vectors import SINGLE
-from ritz.tasks.panels import tiles
+from ritz.tasks.execution.panels import tiles
+from ritz.tasks.execution.team import in_lanes
+from ritz.tasks.execution.threads import single_threaded_blas
 from ritz.tasks.ranking import Ranking, unit_rows
-from ritz.tasks.team import in_lanes
-from ritz.tasks.threads import single_threaded_blas
 
 ORDERS = ("relevance", "rating", "popularity")
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from ritz.pipeline.cf.fitted import Fitted, Group
-from ritz.storage.ratings import Rows
+from ritz.storage.models.ratings import Rows
 from ritz.storage.sources import Array
 from ritz.tasks.cf import neighbours, profiles
 from ritz.tasks.cf.drift import drift
 from ritz.tasks.cf.vectors import estimates, pair_estimates
-from ritz.tasks.team import in_lanes
+from ritz.tasks.execution.team import in_lanes
 
 _THREAD_PAIRS = 50_000
 

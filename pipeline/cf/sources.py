@@ -10,11 +10,11 @@ from ritz.pipeline.cf.fitted import Fitted
 from ritz.pipeline.ids import given_ids
 from ritz.pipeline.stores import existing_matrix
 from ritz.storage.folders import folder_at
-from ritz.storage.matrix import Matrix
+from ritz.storage.matrices.matrix import Matrix
 from ritz.storage.readers.ratings import matrix_ratings, read_ratings
 from ritz.storage.readers.ratings.columns import Batch, Reading
 from ritz.storage.store import find_root, open_store
-from ritz.tasks.cache import Cache
+from ritz.tasks.execution.cache import Cache
 
 
 def batches_of(source: Any, reading: Reading) -> Iterator[Batch]:

@@ -129,7 +129,7 @@ def _similar(source: str, **options: Any) -> Outcome:
 
 
 def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
-    from ritz.storage.ids import Ids
+    from ritz.storage.models.ids import Ids
     from ritz.storage.readers.ratings import read_ratings
     from ritz.storage.readers.ratings.columns import Reading
 
@@ -171,8 +171,8 @@ def _delivered(
 ) -> Outcome:
     if out is None:
         return [row for table in tables for row in rows_of(table)]
+    from ritz.storage.exporters.spreadsheets import write_frames
     from ritz.storage.folders import replacing
-    from ritz.storage.spreadsheets import write_frames
 
     if "://" in out:
         raise InputError(f"{out} is a URL; write to a local file, and copy that")

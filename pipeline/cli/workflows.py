@@ -41,7 +41,7 @@ def _run(
 
 
 def _profiled(path: str) -> Any:
-    from ritz.tasks.team import active_client
+    from ritz.tasks.execution.team import active_client
 
     if not active_client():
         raise InputError("Dask makes its performance report on a cluster; add --cluster")

@@ -12,13 +12,13 @@ from ritz.pipeline.ids import given_ids
 from ritz.pipeline.lsa.settings import Settings
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder
-from ritz.storage.ids import Ids
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.segments import Segment, ids_of
 from ritz.storage.parts import Part, Workshop, parts_of, place_parts
 from ritz.storage.plain import Strings, read_plain, read_strings
-from ritz.storage.segments import Segment, ids_of
 from ritz.storage.sources import Array
 from ritz.storage.store import Store
-from ritz.tasks.cache import Cache
+from ritz.tasks.execution.cache import Cache
 from ritz.tasks.text.terms import Terms
 
 

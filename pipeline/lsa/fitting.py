@@ -17,13 +17,10 @@ from ritz.pipeline.result import SVD
 from ritz.pipeline.session import Session
 from ritz.pipeline.svd import svd
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
 from ritz.storage.labels import as_labels
-from ritz.storage.matrix import Matrix
-from ritz.storage.parts import Part, Workshop
-from ritz.storage.plain import Strings, write_plain
-from ritz.storage.scratch import Scratch
-from ritz.storage.segments import (
+from ritz.storage.matrices.matrix import Matrix
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.segments import (
     SEGMENT_DOCUMENTS,
     Postings,
     Segment,
@@ -31,12 +28,15 @@ from ritz.storage.segments import (
     rewritten,
     write_segment,
 )
+from ritz.storage.parts import Part, Workshop
+from ritz.storage.plain import Strings, write_plain
+from ritz.storage.scratch import Scratch
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
-from ritz.tasks.cache import Cache
-from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, return_freed_memory
-from ritz.tasks.panels import tiles
-from ritz.tasks.team import Team
+from ritz.tasks.execution.cache import Cache
+from ritz.tasks.execution.memory import LIBRARY_BYTES, SMALLEST_BUDGET, return_freed_memory
+from ritz.tasks.execution.panels import tiles
+from ritz.tasks.execution.team import Team
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.counting import count_texts, word_totals
 from ritz.tasks.text.terms import BLOCK_TERMS, Terms, weighted_matrix, write_document_vectors

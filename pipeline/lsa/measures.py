@@ -9,11 +9,11 @@ import numpy as np
 
 from ritz.pipeline.lsa.collection import Collection, named
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
+from ritz.storage.models.ids import Ids
 from ritz.storage.plain import Strings
 from ritz.storage.sources import Array
+from ritz.tasks.execution.team import in_lanes
 from ritz.tasks.kernels.postings import count_marked
-from ritz.tasks.team import in_lanes
 
 
 def ranking_quality(

@@ -16,11 +16,16 @@ from ritz.storage.commit import committing
 from ritz.storage.display import notebook_view
 from ritz.storage.errors import InputError
 from ritz.storage.folders import Folder, Location, folder_at
-from ritz.storage.homes import Homes
+from ritz.storage.models.homes import Homes
 from ritz.storage.sources import Array
 from ritz.storage.store import Store, open_store
-from ritz.tasks.cache import Cache
-from ritz.tasks.memory import SMALLEST_BUDGET, capacity_within, default_budget, parse_budget
+from ritz.tasks.execution.cache import Cache
+from ritz.tasks.execution.memory import (
+    SMALLEST_BUDGET,
+    capacity_within,
+    default_budget,
+    parse_budget,
+)
 from ritz.tasks.text.analyzer import Analyzer
 
 if TYPE_CHECKING:

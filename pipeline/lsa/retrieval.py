@@ -10,13 +10,13 @@ from ritz.pipeline.arguments import check_choice
 from ritz.pipeline.lsa.collection import Collection
 from ritz.pipeline.lsa.geometry import Comparison, document_side
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.segments import SEGMENT_DOCUMENTS, Postings
 from ritz.storage.plain import Strings, offsets
-from ritz.storage.segments import SEGMENT_DOCUMENTS, Postings
 from ritz.storage.sources import Array
-from ritz.tasks.panels import tiles
+from ritz.tasks.execution.panels import tiles
+from ritz.tasks.execution.team import in_lanes
 from ritz.tasks.ranking import Block, Index, Ranking, Wanted, top_n, unit_rows
-from ritz.tasks.team import in_lanes
 from ritz.tasks.text.analyzer import Analyzer
 from ritz.tasks.text.weights import bm25_idf, bm25_impacts
 

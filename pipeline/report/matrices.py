@@ -6,7 +6,7 @@ import numpy as np
 
 from ritz.pipeline.report.drawing import panels
 from ritz.pipeline.report.page import Exhibit
-from ritz.storage.matrix import Matrix
+from ritz.storage.matrices.matrix import Matrix
 
 _PARTITIONS = 8
 

@@ -22,8 +22,8 @@ from ritz.storage.errors import InputError, MemoryBudgetError, RitzError, StoreE
 from ritz.storage.folders import Location, folder_at
 from ritz.storage.locks import try_lock
 from ritz.storage.progress import abandoned
-from ritz.tasks.memory import parse_budget
-from ritz.tasks.team import active_client
+from ritz.tasks.execution.memory import parse_budget
+from ritz.tasks.execution.team import active_client
 
 _KEYS = ("output", "stages", "memory", "scratch", "seed")
 

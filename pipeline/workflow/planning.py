@@ -12,10 +12,10 @@ from ritz.pipeline.workflow.sharing import Shares
 from ritz.pipeline.workflow.stages import Stage
 from ritz.storage.display import format_bytes
 from ritz.storage.errors import RitzError
-from ritz.storage.ingest import PARTITION_ENTRIES
+from ritz.storage.matrices.ingest import PARTITION_ENTRIES
 from ritz.storage.readers import read_source
-from ritz.tasks.memory import SMALLEST_BUDGET
-from ritz.tasks.plan import Size, least_budget
+from ritz.tasks.execution.memory import SMALLEST_BUDGET
+from ritz.tasks.svd.plan import Size, least_budget
 
 
 def plan_rows(stages: dict[str, Stage], shares: Shares) -> list[dict[str, Any]]:

@@ -11,10 +11,10 @@ from ritz.pipeline.workflow.records import Record, output_identity
 from ritz.pipeline.workflow.sharing import Shares, driving
 from ritz.pipeline.workflow.stages import Stage
 from ritz.storage.errors import MemoryBudgetError, WorkflowError, explained
-from ritz.storage.spreadsheets import read_csv, write_csv
+from ritz.storage.exporters.spreadsheets import read_csv, write_csv
 from ritz.storage.usage import peak_memory
-from ritz.tasks import events
-from ritz.tasks.team import active_client
+from ritz.tasks.execution import events
+from ritz.tasks.execution.team import active_client
 
 logger = logging.getLogger("ritz")
 

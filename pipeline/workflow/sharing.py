@@ -11,9 +11,14 @@ from typing import Any
 from ritz.storage.display import format_bytes
 from ritz.storage.errors import MemoryBudgetError
 from ritz.storage.progress import abandoned
-from ritz.tasks.memory import LIBRARY_BYTES, SMALLEST_BUDGET, capacity_within, default_budget
-from ritz.tasks.team import active_client, lending
-from ritz.tasks.threads import local_threads
+from ritz.tasks.execution.memory import (
+    LIBRARY_BYTES,
+    SMALLEST_BUDGET,
+    capacity_within,
+    default_budget,
+)
+from ritz.tasks.execution.team import active_client, lending
+from ritz.tasks.execution.threads import local_threads
 
 _LEAST = capacity_within(SMALLEST_BUDGET)
 _semaphores: dict[str, threading.Semaphore] = {}
@@ -32,7 +37,7 @@ class Shares:
         """`width` stages could run at once. On a worker, each needs room to drive and to work."""
         cores = local_threads()
         if client := active_client():
-            from ritz.tasks.workers import Workers
+            from ritz.tasks.execution.workers import Workers
 
             workers = Workers(client, memory)
             memory, cores = workers.budget, workers.count * workers.threads

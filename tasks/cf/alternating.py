@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from ritz.storage.ratings import Shard
+from ritz.storage.models.ratings import Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.shards import Work, map_shards
 from ritz.tasks.cf.solving import Prior, solve
 from ritz.tasks.cf.trainer import SIDES, Figures, Problem, Trainer
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, sum_of_squares
-from ritz.tasks.site import Site
+from ritz.tasks.execution.site import Site
 
 
 class Als(Trainer):

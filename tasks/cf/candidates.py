@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ritz.storage.ratings import Rows
+from ritz.storage.models.ratings import Rows
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import SINGLE
 from ritz.tasks.ranking import Block, Ranking, top_n

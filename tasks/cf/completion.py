@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ritz.storage.ratings import Shard
+from ritz.storage.models.ratings import Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.picks import orthonormal
 from ritz.tasks.cf.shards import map_in_waves
@@ -24,7 +24,7 @@ from ritz.tasks.cf.vectors import (
     sum_of_squares,
     transposed_product,
 )
-from ritz.tasks.site import Site
+from ritz.tasks.execution.site import Site
 
 _TOLERANCE = 1e-7
 _NOISE_SHARE = 0.6

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ritz.storage.errors import ConvergenceError
-from ritz.storage.ratings import Shard
+from ritz.storage.models.ratings import Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.shards import map_in_waves
 from ritz.tasks.cf.strata import Move, Strata
@@ -20,7 +20,7 @@ from ritz.tasks.cf.vectors import (
     transposed_product,
     zeros,
 )
-from ritz.tasks.site import Site
+from ritz.tasks.execution.site import Site
 
 _STEP = 0.04
 _HELD_OUT = 0.05

@@ -6,7 +6,7 @@ learned by predicting each of a sample of the errors from the others.
 
 import numpy as np
 
-from ritz.storage.ratings import Ratings, Rows
+from ritz.storage.models.ratings import Ratings, Rows
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import Layout
 from ritz.tasks.kernels.drift import nearby_means

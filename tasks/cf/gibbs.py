@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ritz.storage.ratings import Shard
+from ritz.storage.models.ratings import Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.shards import map_shards
 from ritz.tasks.cf.solving import Prior, solve
@@ -19,7 +19,7 @@ from ritz.tasks.cf.vectors import (
     sum_of_squares,
     zeros,
 )
-from ritz.tasks.site import Site
+from ritz.tasks.execution.site import Site
 
 _SPREAD = 0.2
 """Of factors at the start. The sampler is slow to leave a narrower prior."""

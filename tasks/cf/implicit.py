@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from ritz.storage.ratings import Shard
+from ritz.storage.models.ratings import Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.alternating import Als
 from ritz.tasks.cf.shards import Work
 from ritz.tasks.cf.solving import Prior, solve
 from ritz.tasks.cf.trainer import SIDES
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, estimates, sum_of_squares, zeros
+from ritz.tasks.execution.site import Site
 from ritz.tasks.kernels.least_squares import BLOCK, SHORT_ROW, solve_short_rows
-from ritz.tasks.site import Site
 
 _CONFIDENCE = 3.0
 _RIDGE = 8.5

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ritz.storage.ratings import Rows
+from ritz.storage.models.ratings import Rows
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import ONES, aligned, product, transposed_product, zeros
 

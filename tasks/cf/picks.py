@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ritz.storage.ratings import Ratings, Rows, Shard
+from ritz.storage.models.ratings import Ratings, Rows, Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.shards import map_in_waves, map_shards
 from ritz.tasks.cf.vectors import ONES, SINGLE, aligned, product, transposed_product
-from ritz.tasks.site import Site
-from ritz.tasks.team import Team
+from ritz.tasks.execution.site import Site
+from ritz.tasks.execution.team import Team
 
 WIDTH = 32
 FEATURES = WIDTH + 3

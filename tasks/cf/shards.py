@@ -13,14 +13,14 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ritz.storage.ratings import Shard
-from ritz.storage.sharding import ROW_COST
+from ritz.storage.models.ratings import Shard
+from ritz.storage.models.sharding import ROW_COST
 from ritz.storage.sources import Array
 from ritz.storage.threads import drain
-from ritz.tasks.mapping import map_items
-from ritz.tasks.panels import Panel
-from ritz.tasks.site import Site
-from ritz.tasks.team import Team
+from ritz.tasks.execution.mapping import map_items
+from ritz.tasks.execution.panels import Panel
+from ritz.tasks.execution.site import Site
+from ritz.tasks.execution.team import Team
 
 Work: TypeAlias = Callable[..., tuple[Any, ...]]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ritz.storage.ratings import Rows
+from ritz.storage.models.ratings import Rows
 from ritz.storage.sources import Array
 from ritz.tasks.cf.vectors import SINGLE, Layout, zeros
 from ritz.tasks.kernels.least_squares import BLOCK, TILE, solve_rows

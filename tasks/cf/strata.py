@@ -15,15 +15,15 @@ from weakref import WeakKeyDictionary
 import dask.config
 import numpy as np
 
-from ritz.storage.ratings import Ratings, Shard
+from ritz.storage.models.ratings import Ratings, Shard
 from ritz.storage.sources import Array
 from ritz.tasks.cf.shards import map_shards
 from ritz.tasks.cf.trainer import Problem, WorkLost
 from ritz.tasks.cf.vectors import ITEMS, SINGLE, USERS, Layout, aligned, lanes_of
+from ritz.tasks.execution.panels import Panel
+from ritz.tasks.execution.site import PanelWriter, Site
+from ritz.tasks.execution.team import split
 from ritz.tasks.kernels.descent import descend, into_blocks
-from ritz.tasks.panels import Panel
-from ritz.tasks.site import PanelWriter, Site
-from ritz.tasks.team import split
 
 MOST_BANDS = 8
 """Each band more is another exchange between workers in every pass."""

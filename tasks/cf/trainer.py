@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ritz.storage.ratings import Ratings
+from ritz.storage.models.ratings import Ratings
 from ritz.storage.sources import Array
 from ritz.tasks.cf.relatedness import Relatedness
 from ritz.tasks.cf.solving import Prior
 from ritz.tasks.cf.vectors import ITEMS, USERS, Layout
-from ritz.tasks.team import Team
+from ritz.tasks.execution.team import Team
 
 Figures: TypeAlias = dict[str, float]
 

@@ -7,9 +7,9 @@ from functools import partial
 
 from ritz.storage.errors import ClusterError, ConvergenceError
 from ritz.storage.progress import progress
-from ritz.tasks import events
 from ritz.tasks.cf.trainer import Figures, Trainer, WorkLost
-from ritz.tasks.journal import Journal, State
+from ritz.tasks.execution import events
+from ritz.tasks.execution.journal import Journal, State
 
 logger = logging.getLogger("ritz")
 

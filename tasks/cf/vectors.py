@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ritz.storage.ratings import Rows
+from ritz.storage.models.ratings import Rows
 from ritz.storage.sources import Array
-from ritz.tasks.buffers import allocate
+from ritz.tasks.execution.buffers import allocate
 from ritz.tasks.kernels import ratings
 from ritz.tasks.kernels.least_squares import BLOCK
 from ritz.tasks.kernels.vectors import Lanes, lanes_for

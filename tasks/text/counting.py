@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ritz.storage.ids import Ids
+from ritz.storage.models.ids import Ids
+from ritz.storage.models.segments import Segment
 from ritz.storage.parts import Part, Workshop
 from ritz.storage.progress import progress
-from ritz.storage.segments import Segment
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
+from ritz.tasks.execution.mapping import map_items, map_shares
+from ritz.tasks.execution.site import Site
+from ritz.tasks.execution.team import Team
 from ritz.tasks.kernels.postings import add_word_totals
-from ritz.tasks.mapping import map_items, map_shares
-from ritz.tasks.site import Site
-from ritz.tasks.team import Team
 from ritz.tasks.text.analyzer import Analyzer
 
 SEGMENT_BYTES = 80 * 10**6

@@ -6,18 +6,18 @@ from functools import cached_property, partial
 import numpy as np
 
 from ritz.storage.folders import Folder
-from ritz.storage.matrix import Matrix, assemble_matrix, write_partition
-from ritz.storage.partition import Partition, join_runs, place_runs
+from ritz.storage.matrices.matrix import Matrix, assemble_matrix, write_partition
+from ritz.storage.matrices.partition import Partition, join_runs, place_runs
+from ritz.storage.models.segments import Postings, Segment
 from ritz.storage.parts import Part
 from ritz.storage.plain import read_plain, require, write_plain
-from ritz.storage.segments import Postings, Segment
 from ritz.storage.sources import Array
 from ritz.storage.store import Checksums
-from ritz.tasks.cache import Cache
+from ritz.tasks.execution.cache import Cache
+from ritz.tasks.execution.mapping import map_items
+from ritz.tasks.execution.site import Site
+from ritz.tasks.execution.team import Team
 from ritz.tasks.kernels.postings import project
-from ritz.tasks.mapping import map_items
-from ritz.tasks.site import Site
-from ritz.tasks.team import Team
 from ritz.tasks.text.counting import SEGMENT_BYTES
 from ritz.tasks.text.weights import Weighting
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ritz.storage.errors import InputError
-from ritz.storage.segments import Postings
+from ritz.storage.models.segments import Postings
 from ritz.storage.sources import Array
 from ritz.tasks.kernels.postings import saturate, scale_runs, sum_by_row
 

@@ -7,8 +7,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from ritz.storage.checks import CheckedEntries
 from ritz.storage.errors import InputError, naming
+from ritz.storage.matrices.checks import CheckedEntries
 from ritz.storage.readers.instances import is_instance
 from ritz.storage.readers.matrices.arrays import as_array, is_array, read_array
 from ritz.storage.readers.matrices.pieces import gather, join_rows, regrouped

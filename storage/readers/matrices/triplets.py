@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ritz.storage.errors import InputError
-from ritz.storage.ids import Ids
 from ritz.storage.labelled import labelled
+from ritz.storage.models.ids import Ids
 from ritz.storage.readers.matrices.pieces import join_entries, regrouped
 from ritz.storage.readers.tables.columns import Cells, Place, Table
 from ritz.storage.readers.tables.identifiers import IdColumn

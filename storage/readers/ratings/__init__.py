@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from ritz.storage.checks import CheckedEntries
 from ritz.storage.errors import InputError, listed, naming
+from ritz.storage.matrices.checks import CheckedEntries
 from ritz.storage.readers import read_source
 from ritz.storage.readers.files.charsets import check_encoding
 from ritz.storage.readers.files.locations import format_suffix, locate, opened

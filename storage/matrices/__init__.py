@@ -1,0 +1,1 @@
+"""Sparse matrices: their layout, and building, transposing and extending them."""

@@ -1,0 +1,1 @@
+"""What LSA models and recommenders keep: ids, postings, ratings and vectors."""

@@ -1,0 +1,1 @@
+"""The operator, the solvers over it, and the evidence for their results."""
