@@ -2,6 +2,7 @@
 
 import io
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from test_cf_readers import read as read_ratings
 from test_documents import read as read_documents
 
 import ritz
+from ritz.pipeline.cli import main
 from ritz.storage.readers.documents.judgements import read_judgements
 from ritz.storage.readers.files import lines
 
@@ -48,11 +50,41 @@ def column(values, role, separator="\t", name=None):
         (["9007199254740992.0", "9007199254740993.0"], None),
         (["1e3", "12e45"], None),
         (["ana", "total"], None),
+        (["sum"], None),
     ],
 )
 def test_ids_are_whole_numbers_only_if_all_are(written, ids, saved, caplog):
     assert [row[0] for row in read_ratings(saved(column(written, "user")))] == (ids or written)
     assert ("Reading the user" in caplog.text) == bool(ids)
+
+
+@pytest.mark.parametrize(
+    ("written", "ids"),
+    [
+        (["1", "1.000"], ["1", "1000"]),
+        (["1.024", "1.000.000"], ["1024", "1000000"]),
+        (["1.000", "2.000"], ["1", "2"]),
+    ],
+)
+def test_points_group_ids_between_semicolons(written, ids, saved):
+    assert [row[0] for row in read_ratings(saved(column(written, "user", ";")))] == ids
+
+
+def test_decimal_ids_are_integers():
+    frame = pd.DataFrame({"user": [Decimal("12.000")], "item": 1, "rating": 1})
+    assert read_ratings(frame)[0][0] == "12"
+
+
+def test_later_files_spell_versions_as_the_model_does(saved, tmp_path, capsys):
+    model = ritz.Recommender(method="means").fit(saved("a,1.0,1\na,1.1,3\na,1,5\n"))
+    model.save(tmp_path / "m.zarr")
+    assert model.evaluate(later := saved("b,1.0,1\n"))["rmse"] < 0.01
+    main(["cf", "predict", str(tmp_path / "m.zarr"), str(later), "--json"])
+    assert json.loads(capsys.readouterr().out)[0]["item"] == "1.0"
+    assert list(model.add(later).ratings_of("b")["item"]) == ["1.0"]
+    lsa = ritz.LSA(k=1).fit(saved("id,text\n1.0,red fox\n1.1,grey wolf\n"))
+    assert sorted(lsa.add(saved("id,text\n1.0,red hen\n")).ids) == ["1.0", "1.1"]
+    assert lsa.evaluate({"q": "hen"}, saved("q 0 1.0 1\n"), mode="lexical")["map"][0] == 1
 
 
 def test_float_ids_agree_between_files(saved):
@@ -89,6 +121,10 @@ def test_thousands_and_decimals(written, separator, numbers, saved):
         (column(["3", "1.234"], "rating", ";"), "line 3: .* thousands or decimals"),
         (column(["1.234"] * 400 + ["1.234.567"], "rating"), "line \\d+: .* thousands or decimals"),
         (column(["034545104X", "9.78044E+12"], "item"), "line 3: a spreadsheet has cut the item"),
+        (column(["1.0"] * 400 + ["1.1"], "user"), "line 402: the user 1.1 is not a whole"),
+        (column([45322] * 400 + [0] + [45323] * 9, "date"), "line 402: this date is unlike"),
+        (column(["31/01/2024"] * 400 + ["01/31/2024"], "date"), "line 402: .* not a time"),
+        ("1,2,3,12:30\n", "line 1: '12:30' is not a time"),
         ("user,item,rating\n1,2,3\nTotal,2,3\n", "line 3: this row holds the totals"),
         ("user,item,rating\n,,stars\n1,2,3\n", "line 2: .* totals or units"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "workbook"),
@@ -101,10 +137,16 @@ def test_what_cannot_be_known_is_refused(content, message, saved, monkeypatch):
         read_ratings(saved(content))
 
 
-@pytest.mark.parametrize("written", [45322, 20240131, DAY])
+@pytest.mark.parametrize("written", [45322, 20240131, 20240131.0, DAY])
 def test_numbers_in_a_column_of_dates(written, saved):
     assert read_ratings(saved(column([written], "date")))[0][3] == DAY
     assert read_ratings(saved(column([written], "time")))[0][3] == written
+
+
+def test_a_time_of_day_is_not_the_date(saved):
+    assert read_ratings(saved("user,item,rating,date,time\n1,2,3,2024-01-31,9:30\n"))[0][3] == DAY
+    rows = read_ratings(saved(column(["Wed 31/01/2024", "Thu 01/02/2024"], "date")))
+    assert [row[3] for row in rows] == [DAY, DAY + 86400]
 
 
 @pytest.mark.parametrize("above", ["Ratings,,\n,,\n", "sep=,\n", "# By: me, today\n# Rows: 2\n"])
@@ -117,6 +159,8 @@ def test_titles_above_any_header_or_none(above, header, separator, saved):
 
 def test_spaces_within_tabbed_names_and_separators_at_the_end(saved):
     assert read_ratings(saved("Ann Lee\t12\t4\nBo Yu\t3\t5\n"))[0] == ("Ann Lee", "12", 4)
+    assert read_ratings(saved("u1\tTHX 1138\t5\n")) == [("u1", "THX 1138", 5)]
+    assert read_judgements(saved("1 0 d1 1,5\n1 0 d2 0,5\n")) == {"1": {"d1": 1.5, "d2": 0.5}}
     assert read_ratings(saved("1,2,3,4,\n")) == [("1", "2", 3, 4)]
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ class Pairs(NamedTuple):
 
     @classmethod
     def read(cls, source: Any, reading: Reading, users: Ids, items: Ids) -> "Pairs":
+        reading = replace(reading, known=(users.arrow, items.arrow))
         batches = [
             (users.find(Ids.from_arrow(raters)), items.find(Ids.from_arrow(rated)), *rest)
             for raters, rated, *rest in batches_of(source, reading)

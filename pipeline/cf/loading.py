@@ -1,6 +1,7 @@
 """Reading a source of ratings into shards."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ def load(
     is_matrix = hasattr(type(source), "nnz") and not hasattr(source, "row_labels")
     shape = source.shape if is_matrix and sum(source.shape) < 10 * source.nnz + 1000 else (0, 0)
     users, items = known or (Ids(np.arange(side)) for side in shape)
+    reading = replace(reading, known=(users.arrow, items.arrow))
     with Scratch(session.root) as scratch:
         resources = Resources(session.capacity, session.threads, scratch)
         data = shard_ratings(

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -136,7 +137,8 @@ def _predict(source: str, pairs: list[str], **options: Any) -> Outcome:
     model, saving = _opened(source, options), taken(options, "out", "overwrite")
     given = pairs[0] if len(pairs) == 1 else {"user": pairs[0], "item": pairs[1:]}
 
-    reading = Reading.of(options | {"rating": False}, rated=False)
+    known = model._fitted.users.arrow, model._fitted.items.arrow
+    reading = replace(Reading.of(options | {"rating": False}, rated=False), known=known)
 
     def tables() -> Iterator[Columns]:
         for users, items, _, times in read_ratings(given, reading):

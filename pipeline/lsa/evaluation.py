@@ -12,6 +12,7 @@ from ritz.pipeline.lsa.measures import TermClassifiers, judged_queries, ranking_
 from ritz.pipeline.lsa.queries import Queryable, listed_texts
 from ritz.pipeline.lsa.retrieval import MODES
 from ritz.pipeline.tables import frame_of, unframed
+from ritz.storage.plain import Strings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -43,7 +44,8 @@ class Evaluable(Queryable):
             numbers = range(len(texts), len(texts) + len(batch.texts))
             names = numbers if batch.ids is None else batch.ids.to_pylist()
             texts.update(zip(map(str, names), batch.texts.to_pylist(), strict=True))
-        grades, rows = read_judgements(judgements), []
+        known = Strings.of(list(texts)).to_arrow(), self._collection.ids.arrow
+        grades, rows = read_judgements(judgements, known), []
         judged = judged_queries(self._collection, texts, grades)
         for name in listed_texts(mode) or MODES:
             for concepts in self._each_k(k) if name in ("blend", "latent") else [None]:

@@ -73,7 +73,8 @@ class Counts:
         """Count more documents. They replace those with the same ids."""
         from ritz.storage.readers.documents import read_documents
 
-        workshop, batches = Workshop(session.root), read_documents(source, **reading)
+        known = self.earlier.ids.arrow if self.earlier else None
+        workshop, batches = Workshop(session.root), read_documents(source, **reading, known=known)
         with session.team_over([workshop.folder]) as team:
             new, self.words = count_texts(
                 team, self._with_ids(batches), analyzer, self.words, workshop

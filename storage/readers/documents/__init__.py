@@ -28,15 +28,18 @@ def read_documents(
     id: str | int | None = None,
     label: str | int | None = None,
     encoding: str | None = None,
+    known: pa.Array | None = None,
 ) -> Iterator[Documents]:
     """The documents of a path, URL, table or iterable, in order. docs/documents.md lists them.
 
     No batch is empty, where batches end depends only on the documents, and all have ids of the
     same type. A missing path is reported here, and most other faults as the batches are taken.
+
+    known: the ids of the model that the documents are for.
     """
     check_encoding(encoding)
     texts = [] if text is None else list(text) if isinstance(text, list | tuple) else [str(text)]
-    options = Options(texts, id, label, encoding)
+    options = Options(texts, id, label, encoding, known)
     if isinstance(source, str | os.PathLike):
         pieces = path_documents(locate(source), options)
     else:

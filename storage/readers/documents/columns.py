@@ -38,6 +38,7 @@ class Options:
     id: str | int | None
     label: str | int | None
     encoding: str | None
+    known: Any = None
 
     @property
     def columns(self) -> list[str | int]:
@@ -54,7 +55,7 @@ def table_documents(table: Table, options: Options) -> Iterator[Documents]:
         return
     texts, id, label = _choose(table, options)
     positions = list(dict.fromkeys(at for at in (*texts, id, label) if at is not None))
-    ids = IdColumn(table, encoding=options.encoding)
+    ids = IdColumn(table, encoding=options.encoding, known=options.known)
     for columns, place in table.read(positions):
         cells = dict(zip(positions, columns, strict=True))
         parts = [as_strings(cells[at], place, options.encoding) for at in texts]

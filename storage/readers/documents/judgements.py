@@ -24,11 +24,16 @@ _POSITIONS = {2: [0, 1], 3: [0, 1, 2], 4: [0, 2, 3]}
 _EXPECTED = Expected((*QUERY_NAMES, *DOCUMENT_NAMES, *GRADE_NAMES), numeric=True)
 
 
-def read_judgements(source: object) -> dict[str, dict[str, float]]:
-    """Query id -> document id -> grade. A pair that is listed without a grade has grade 1."""
+def read_judgements(
+    source: object, known: tuple[Any, Any] = (None, None)
+) -> dict[str, dict[str, float]]:
+    """Query id -> document id -> grade. A pair that is listed without a grade has grade 1.
+
+    known: the ids of the queries and of the documents, in Arrow.
+    """
     if isinstance(source, str | os.PathLike):
         with opened_file(source, "judgements") as (file, name):
-            return _collected(read_table(file, name, _EXPECTED, None))
+            return _collected(read_table(file, name, _EXPECTED, None), known)
     if table := frame_table(source):
         return _collected(table)
     if isinstance(source, Mapping):
@@ -77,9 +82,10 @@ def _choose(table: Table) -> list[int]:
     return [query, document] if grade is None else [query, document, grade]
 
 
-def _collected(table: Table) -> dict[str, dict[str, float]]:
+def _collected(table: Table, known: tuple[Any, Any] = (None, None)) -> dict[str, dict[str, float]]:
     judgements: dict[str, dict[str, float]] = {}
-    ids, numbers = (IdColumn(table, "query"), IdColumn(table, "document")), Numbers("grade")
+    ids = IdColumn(table, "query", known=known[0]), IdColumn(table, "document", known=known[1])
+    numbers = Numbers("grade")
     for columns, place in table.read(_choose(table)) if any(table.sample) else ():
         queries, documents = (ids[at].read(columns[at], place).to_pylist() for at in (0, 1))
         grades = numbers.read(columns[2], place).tolist() if columns[2:] else [1.0] * len(queries)

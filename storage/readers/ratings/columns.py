@@ -18,7 +18,7 @@ from ritz.storage.readers.tables.columns import (
 from ritz.storage.readers.tables.identifiers import IdColumn
 from ritz.storage.readers.tables.layouts import Expected
 from ritz.storage.readers.tables.numbers import Numbers
-from ritz.storage.readers.tables.times import Clock
+from ritz.storage.readers.tables.times import Clock, is_time_of_day
 from ritz.storage.sources import Array
 
 logger = logging.getLogger(__name__)
@@ -60,6 +60,8 @@ class Reading:
     encoding: str | None = None
     rated: bool = True
     """Whether there must be ratings. If there are none, each row counts 1."""
+    known: tuple[Any, Any] = (None, None)
+    """The users and items of the model that the ratings are for, in Arrow."""
 
     @classmethod
     def of(cls, options: dict[str, Any], rated: bool) -> "Reading":
@@ -84,7 +86,8 @@ def table_ratings(table: Table, reading: Reading) -> Iterator[Batch]:
     if not any(table.sample):
         return
     chosen = _choose(table, reading)
-    users, items = IdColumn(table, "user"), IdColumn(table, "item")
+    users = IdColumn(table, "user", known=reading.known[0])
+    items = IdColumn(table, "item", known=reading.known[1])
     ratings = Numbers("rating", np.float32, table.separator)
     clock = Clock(
         reading.time_format, "time" in chosen and "date" in plain(table.names[chosen["time"]])
@@ -108,6 +111,10 @@ def _choose(table: Table, reading: Reading) -> dict[str, int]:
     roles = [role for role in _ROLES if getattr(reading, role) is not False]
     for role in roles:
         taken: list[int | None] = [*chosen.values()]
+        if role == "time":  # Beside a column "date", one called "time" may lack the day.
+            taken += [
+                at for at, cells in enumerate(table.sample) if any(map(is_time_of_day, cells))
+            ]
         if role not in chosen and (at := usual_column(table, _ROLES[role], taken)) is not None:
             chosen[role] = at
     if len(set(chosen.values())) < len(chosen):

@@ -1,6 +1,7 @@
 """Convert a column of any type into strings or ids."""
 
 import numbers
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -68,6 +69,8 @@ def _as_string(value: Any, place: Place, row: int, encoding: str | None) -> str:
 
 
 def _is_whole(value: Any) -> bool:
+    if isinstance(value, Decimal):  # Databases export ids so, often with places after the point.
+        return value.is_finite() and value.adjusted() < 80 and value == int(value)
     if isinstance(value, float | np.floating):
         return float(value).is_integer() and abs(float(value)) < LARGEST_EXACT_FLOAT
     return isinstance(value, int | np.integer) and not isinstance(value, bool)

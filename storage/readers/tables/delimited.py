@@ -18,6 +18,7 @@ from ritz.storage.readers.tables.layouts import OPENING_BYTES, Expected, Layout,
 
 _BYTES_A_COLUMN = 2**9
 _COLON_FIELDS = re.compile(rb"[^\s,;|]+::")
+_SPACED_WITH_COMMA = re.compile(rb" *+([^\s,;|]++ ++){2,3}-?\d,\d++( ++\d++)? *")
 
 
 def delimited_table(chunks: Iterator[Chunk], expected: Expected, suffix: str) -> Table:
@@ -30,6 +31,7 @@ def delimited_table(chunks: Iterator[Chunk], expected: Expected, suffix: str) ->
         first, chunks, suffix = _colons_as_tabs(first), map(_colons_as_tabs, chunks), ".tsv"
     elif expected.numeric and _is_spaced(lines):
         first, chunks = _spaces_as_tabs(first), map(_spaces_as_tabs, chunks)
+        suffix = ".tsv"
     elif expected.numeric:
         suffix = ""  # In a table of numbers, commas between semicolons are decimal ones.
     return laid_out_table(chunks, find_layout(first, expected, suffix))
@@ -59,6 +61,10 @@ def _colons_as_tabs(chunk: Chunk) -> Chunk:
 
 def _is_spaced(lines: list[bytes]) -> bool:
     """Whether spaces separate the fields, as opposed to lying within some of them."""
+    if (commas := [line for line in lines if b"," in line]) and all(
+        map(_SPACED_WITH_COMMA.fullmatch, commas)
+    ):
+        return True
     if any(all(delimiter in line for line in lines[-2:]) for delimiter in (b",", b";", b"|")):
         return False
     if b"\t" not in lines[-1]:
@@ -66,7 +72,7 @@ def _is_spaced(lines: list[bytes]) -> bool:
     lines = list(dropwhile(lambda line: b"\t" not in line, lines))  # A title.
     is_padded = any(b" " in line or b"\t\t" in line for line in lines)
     is_even = len({len(line.split(maxsplit=MOST_COLUMNS)) for line in lines}) == 1
-    return is_padded and is_even and not re.search(rb"\d \d\d?:\d\d|[a-z] \w", lines[-1])
+    return is_padded and is_even and not re.search(rb"\d \d\d?:\d\d|[A-Za-z] \w", lines[-1])
 
 
 def _spaces_as_tabs(chunk: Chunk) -> Chunk:

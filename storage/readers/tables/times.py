@@ -1,5 +1,6 @@
 """Convert a column of any type into times."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +16,10 @@ from ritz.storage.sources import Array
 
 _SHEET_1970, _SHEET_2100 = 25_569, 73_051
 """As spreadsheets count days."""
-_YEAR_LAST = r"^\d{1,2}[-/]\d{1,2}[-/]\d{2}|^\d{1,2}[- ][A-Za-z]{3}-\d{2}\b"
+_ABOVE_12 = "(1[3-9]|[23][0-9])"
+_DAY_FIRST, _MONTH_FIRST = rf"(^| ){_ABOVE_12}[-/]\d", rf"(^| )\d\d?[-/]{_ABOVE_12}[-/]"
+_TIME_OF_DAY = r"(?i)^\d\d?(:\d\d){1,2}(\.\d+)? ?([ap]m)?$"
+_YEAR_LAST = r"(^| )\d{1,2}[-/]\d{1,2}[-/]\d{2}|^\d{1,2}[- ][A-Za-z]{3}-\d{2}\b"
 _TIME_REMEDY = "give its format, as with time_format='%d/%m/%Y', or leave it out with time=False"
 
 
@@ -26,7 +30,7 @@ class Clock:
     """
 
     def __init__(self, form: str | None = None, dated: bool = False) -> None:
-        self._dated = dated and not form
+        self._dated, self._counts_days = dated and not form, False
         self._numbers = Numbers("time")
         self._form = form
         self._day_first: bool | None = None
@@ -36,16 +40,21 @@ class Clock:
         if self._dated and not np.isnan(seconds).all():
             low, high = np.nanmin(seconds), np.nanmax(seconds)
             if low >= _SHEET_1970 and high < _SHEET_2100:
+                self._counts_days = True
                 return np.asarray((seconds - _SHEET_1970) * 86400)
             if low >= 1900_00_00 and high < 2100_00_00:
-                return Clock("%Y%m%d").seconds(cells, place)
+                self._counts_days = True
+                return Clock("%Y%m%d").seconds(pa.array(seconds), place)
+            if self._counts_days:
+                row = int(np.nanargmax(abs(seconds - np.nanmedian(seconds))))
+                raise InputError(f"{place(row)}: this date is unlike those above; write all alike")
             self._dated = False
         return seconds
 
     def _as_written(self, cells: Cells, place: Place) -> Array:
         with suppress(pa.ArrowException, OverflowError):
             cells = cells if isinstance(cells, pa.Array) else pa.array(cells, from_pandas=True)
-        if isinstance(cells, pa.Array) and pa.types.is_temporal(cells.type):
+        if isinstance(cells, pa.Array) and str(cells.type).startswith(("timestamp", "date")):
             return _since_1970(cells.cast(pa.timestamp("us"), safe=False))
         if isinstance(cells, pa.Array) and cells.type not in (pa.string(), pa.large_string()):
             with suppress(pa.ArrowException):
@@ -74,6 +83,8 @@ class Clock:
         )
         if self._form or self._day_first is not None or not matches(distinct, _YEAR_LAST).any():
             dates = _parsed(distinct, self._form, bool(self._day_first))
+            if self._day_first is not None:  # pandas would swap the day and the month.
+                dates[matches(distinct, _MONTH_FIRST if self._day_first else _DAY_FIRST)] = np.nan
         else:
             dates = self._settle_order(distinct, first_place)
         seconds = np.where(np.isnan(numbers), dates, _from_epoch(pa.array(numbers)))
@@ -84,8 +95,8 @@ class Clock:
 
     def _settle_order(self, texts: pa.Array, place: Place) -> Array:
         """01/02/2024 can be read once some date shows whether days or months come first."""
-        large = "(1[3-9]|[23][0-9])"
-        days, months = matches(texts, f"^{large}[-/ ]"), matches(texts, rf"^\d\d?[-/]{large}[-/]")
+        days = matches(texts, f"^{_ABOVE_12}[-/ ]|{_DAY_FIRST}")
+        months = matches(texts, _MONTH_FIRST)
         if days.any() != months.any():
             self._day_first = bool(days.any())
             return _parsed(texts, None, self._day_first)
@@ -97,6 +108,10 @@ class Clock:
                 + _TIME_REMEDY
             )
         return one
+
+
+def is_time_of_day(cell: object) -> bool:
+    return bool(re.match(_TIME_OF_DAY, str(cell)))
 
 
 def _standard(texts: pa.Array) -> list[Array]:
@@ -121,6 +136,8 @@ def _parsed(texts: pa.Array, form: str | None, day_first: bool) -> Array:
         except ValueError as error:
             raise InputError(f"time_format={form!r} cannot be used: {error}") from None
         seconds[first == order] = _since_1970(pa.array(dates, from_pandas=True))
+    if not form:
+        seconds[matches(texts, _TIME_OF_DAY)] = np.nan  # pandas would supply today's date.
     return seconds
 
 
