@@ -247,6 +247,35 @@ def test_matrices_as_tables(content, rows, columns, saved):
     assert labels == [None if one is None else list(one) for one in (rows, columns)]
 
 
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("source,target,weight\n0,1,2\n2,3,4\n", "if each line is an entry"),
+        ("doc,token,count\nx,7,2\nx,3,4\n", "if each line is an entry"),
+        ("1\t10\t2\t881250949\n2\t3\t4\t881250949\n", "if each line is an entry"),
+        ("row,col,value,a,b,c,d\n1,1,2,3,4,5,6\n", "if each line is an entry"),
+        ("a,b\nTrue,1.5\nTrue,2.5\n", "'a' as the row labels"),
+        (",a,a\n,7,9\n0,1.5,2\n", "if it is a header"),
+        ("word,1.5,0.5\nof,3,4\n", "if it is values"),
+        ("row,col,x,y\n1,1,2,3\n", "leaving out y"),
+        ("country,2001,2005,2010\nfr,2,1,4\nde,4,5,6\n", "if it is a header"),
+        ("sample_id,a\n9,2.5\n4,1\n", "'sample_id' as values"),
+        (pd.DataFrame(CELLS).to_csv(header=False), "'0' as values"),
+        (FRAME.set_axis([[1, 1, 2], [1, 2, 1]]).to_parquet(), "'__index_level_0__' as values"),
+        ("a,b,c\n1.5,True,1\n3.5,False,1\n", "'b' as the row labels"),
+        ("day,a,b\n2024-01-30,1,2\n2024-01-31,3,4\n", ""),
+        (FRAME.to_csv(), ""),
+        (FRAME.to_parquet(), ""),
+        (savetxt(CELLS), ""),
+        (ENTRIES, ""),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_a_doubtful_reading_of_a_table_is_told(content, warning, saved, caplog):
+    ingested(saved(content))
+    assert warning in caplog.text and bool(warning) == bool(caplog.text)
+
+
 def test_a_zip_stands_for_the_one_file_in_it(tmp_path):
     FRAME.to_csv(tmp_path / "a.csv.zip")
     assert_array_equal(ingested(tmp_path / "a.csv.zip")[0], CELLS)
@@ -267,6 +296,7 @@ def test_stray_files_are_not_ratings(saved):
         ("0,1\n0.5,2\n", "header or data"),
         ("a,b\n1,2\n3,\n", "line 3, column 'b': the value is missing"),
         ("a,b\n1,2\n3,nan\n", "line 3, column 'b': the value must be a finite"),
+        pytest.param("1.5,2,\n" * 300 + "1,2,3\n", "line 301: .* more values", id="late column"),
         ("a,b\n1,2\n3\n", "line 3: expected 2 fields"),
         (",a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "line 4: this row holds the totals"),
         (ENTRIES + "Total,7,1240\n", "line 7: the row must be"),
