@@ -9,6 +9,7 @@ import scipy.sparse
 
 from ritz.storage.errors import InputError
 from ritz.storage.jit import read_only
+from ritz.storage.labels import Labels
 from ritz.storage.sources import BATCH_ENTRIES, Array, stored_dtype
 from ritz.storage.threads import map_ahead
 from ritz.tasks.execution.panels import Span, tiles
@@ -18,17 +19,21 @@ from ritz.tasks.kernels.rows import multiply_rows
 _THREAD_ENTRIES = 2**18
 
 
-def project(rows: Any, vt: Any, mean: Array | None, scale: Array | None = None) -> Array:
-    """((`rows` − `mean`) / `scale`) @ `vt`ᵀ. Sparse rows stay sparse."""
+def project(
+    rows: Any, vt: Any, mean: Array | None, scale: Array | None = None, labels: Labels | None = None
+) -> Array:
+    """((`rows` − `mean`) / `scale`) @ `vt`ᵀ. Sparse rows stay sparse. `labels` are the columns'."""
     v = np.asarray(vt).T
+    is_masked = isinstance(rows, np.ndarray) and np.ma.is_masked(rows)  # The reader refuses it.
     with ExitStack() as cleanup:
-        if isinstance(rows, np.ndarray) or scipy.sparse.issparse(rows):
+        if (isinstance(rows, np.ndarray) or scipy.sparse.issparse(rows)) and not is_masked:
             rows = rows.reshape(1, -1) if rows.ndim == 1 else rows
             stored_dtype(rows.dtype)
         else:
             from ritz.pipeline.session import Session
 
             rows = cleanup.enter_context(Session(None, None, None)).matrix(rows)
+            _check_order(rows.column_labels, labels)
         if rows.shape[1:] != (len(v),):
             raise InputError(f"the rows must have shape (n, {len(v)}), not {rows.shape}")
         out = np.empty((rows.shape[0], v.shape[1]), v.dtype)
@@ -50,6 +55,14 @@ def reconstruct(scores: Any, vt: Any, mean: Array | None, scale: Array | None = 
     rows: Array = scores @ np.asarray(vt)
     rows = rows if scale is None else rows * scale
     return rows if mean is None else rows + mean
+
+
+def _check_order(given: Labels | None, known: Labels | None) -> None:
+    """Labels that differ outright may only have been renamed."""
+    if given is not None and known is not None:
+        new, old = (list(map(str, labels[:].tolist())) for labels in (given, known))
+        if new != old and sorted(new) == sorted(old):
+            raise InputError("the rows have their columns in another order; reorder them")
 
 
 def _blocks(rows: Any, copied: bool) -> Iterable[Any]:

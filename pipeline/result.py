@@ -131,7 +131,9 @@ class SVD:
 
     def transform(self, rows: Any) -> Array:
         """The (n, k) coordinates of any rows: X·V, after the same centring and scaling."""
-        return project(rows, self.vt, self.mean, self.scale)
+        # Unit vectors fit float32 at any scale, but coordinates do not.
+        vt = self.vt if 1e-25 < self.s[0] < 1e35 else np.asarray(self.vt, np.float64)
+        return project(rows, vt, self.mean, self.scale, self.column_labels)
 
     def inverse_transform(self, coordinates: Any) -> Array:
         """The dense rows that these coordinates stand for, in the matrix's own units."""

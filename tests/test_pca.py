@@ -86,10 +86,35 @@ def test_new_rows_are_projected_and_mapped_back(form):
     np.testing.assert_allclose(result.transform(form(lone)), result.transform(lone), atol=1e-10)
 
 
-@pytest.mark.parametrize("rows, cause", [(np.ones((2, 5)), "shape"), ([[np.nan] * 30], "NaN")])
+@pytest.mark.parametrize("size", [1e-60, 1e60])
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_coordinates_beyond_the_range_of_float32(size, form):
+    matrix = counts(400, 90).toarray().astype(float) * size
+    result = ritz.svd(matrix, 3, method="lanczos")
+    expected = result.u * (result.s / size)
+    np.testing.assert_allclose(result.transform(form(matrix)) / size, expected, atol=1e-2)
+
+
+def test_rows_with_their_columns_in_another_order_are_refused(tmp_path):
+    (tmp_path / "old.csv").write_text("user,item,rating\nann,a,1\nbo,b,2\n")
+    (tmp_path / "new.csv").write_text("user,item,rating\ncy,b,1\ncy,a,2\n")
+    result = ritz.svd(tmp_path / "old.csv", 1)
+    np.testing.assert_allclose(result.transform(tmp_path / "old.csv"), [[0], [2]])
+    with pytest.raises(ritz.InputError, match="another order"):
+        result.transform(tmp_path / "new.csv")
+
+
+@pytest.mark.parametrize(
+    "rows, cause",
+    [
+        (np.ones((2, 5)), "shape"),
+        ([[np.nan] * 30], "NaN"),
+        (np.ma.masked_equal(np.eye(30), 1), "masked"),
+    ],
+)
 def test_rows_that_cannot_be_projected(rows, cause):
     with pytest.raises(ritz.InputError, match=cause):
-        ritz.svd(counts(50, 30), 3).transform(np.array(rows))
+        ritz.svd(counts(50, 30), 3).transform(np.asanyarray(rows))
 
 
 @pytest.mark.parametrize("method", ["lanczos", "dense"])

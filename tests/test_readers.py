@@ -14,6 +14,7 @@ import dask
 import dask.array as da
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -102,6 +103,7 @@ KINDS = {
     "unmasked": np.ma.asarray,
     "lists": np.ndarray.tolist,
     "list of rows": list,
+    "nullable frame": lambda cells: pd.DataFrame(cells).astype("Float64"),
     "pydata": lambda cells: sparse.COO.from_scipy_sparse(sp.coo_array(cells)),
     "gcxs rows": lambda cells: sparse.GCXS.from_scipy_sparse(sp.csr_array(cells)),
     "gcxs columns": lambda cells: sparse.GCXS.from_scipy_sparse(sp.csc_array(cells)),
@@ -181,6 +183,7 @@ def damaged(layout, **parts):
         (sp.eye_array(2, dtype=complex), "complex"),
         (da.ones((2, 2), dtype=complex), "complex"),
         ([["a"]], "numbers"),
+        (pd.DataFrame({"a": ["1"], "b": [True]}), "numbers"),
         ([[1, 2], [3]], "cannot make a matrix"),
         (np.ma.masked_equal([[1, 2]], 2), "masked"),
         (sparse.full((2, 2), 1.0), "fill value"),

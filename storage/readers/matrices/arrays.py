@@ -31,6 +31,11 @@ def as_array(value: Any) -> Any:
     ):
         return value
     try:
+        if is_instance(value, "pandas", "DataFrame"):
+            # Nullable columns, or booleans beside numbers, would come out as objects.
+            kinds = {dtype.kind for dtype in value.dtypes}
+            if kinds <= set("biuf") and np.asarray(value.iloc[:1]).dtype == object:
+                return value.to_numpy(np.float64, na_value=np.nan)
         return np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot make a matrix of this {type(value).__name__}: {error}") from error
