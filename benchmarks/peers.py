@@ -31,12 +31,15 @@ def exact_setups(matrix, k, precise=False, thorough=False):
     for solver, tols in (("arpack", arpack), ("propack", propack)):
         for tol in tols:
             setups[f"svds {solver} {name} tol={tol:g}"] = svds(matrix, k, dtype, solver, tol)
-    if thorough and importlib.util.find_spec("primme"):
-        for tol, block in ((1e-4, 1), (1e-4, 8)):
-            setups[f"PRIMME {name} tol={tol:g} block={block}"] = primme(
-                matrix, k, dtype, tol, block
-            )
     return setups
+
+
+def primme_setups(matrix, k):
+    blocks = (1, 8) if importlib.util.find_spec("primme") else ()
+    return {
+        f"PRIMME float32 tol=0.0001 block={block}": primme(matrix, k, np.float32, 1e-4, block)
+        for block in blocks
+    }
 
 
 def scikit_learn(matrix, k):

@@ -93,6 +93,7 @@ def compare(name, case, rounds, folder):
         DEFAULTS: peers.svds(matrix, k, np.float64),
         "ritz": lambda: ritz.svd(source, k, tol=case.tol),
         **peers.exact_setups(matrix, k, precise=case.tol < 1e-6, thorough=case.headline),
+        **(peers.primme_setups(matrix, k) if name == "real" else {}),
         **(peers.approximate_setups(matrix, k) if case.headline else {}),
     }
     runs["ritz"]()  # Loads the compiled kernels.
@@ -106,7 +107,7 @@ def compare(name, case, rounds, folder):
     size = f"{matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz / 1e6:.2g}M"
     seconds = (f"{median(times[label]):.3g}" for label in ("ritz", fastest))
     row = [name, size, k, next(seconds), f"{next(seconds)}: {fastest}", f"**{best:.1f}x**"]
-    met = best >= 4 and usual >= 10 if case.headline else best >= 1
+    met = best >= 8 and usual >= 10 if case.headline else best >= 1
     return [*row, f"{usual:.1f}x"], rows, met
 
 
