@@ -308,3 +308,21 @@ def test_stray_files_are_not_ratings(saved):
 def test_bad_matrix_tables(content, message, saved):
     with pytest.raises(ritz.InputError, match=f"table.csv: .*{message}"):
         ingested(saved(content))
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_files_that_were_joined_with_their_headers(mark, saved):
+    parts = ["user,item,rating\na,x,1\n", "user,item,rating\nb,y,2\n"]
+    assert read_ratings(saved(mark + mark.join(parts))) == read_ratings(saved(parts[0] + "b,y,2"))
+    with pytest.raises(ritz.InputError, match="line 5"):
+        read_ratings(saved("".join(parts) + "c,z,many\n"))
+    quoted = 'id,text\n1,"the columns:\nid,text\nand so on"\nid,text\n2,next\n'
+    assert read_documents(saved(quoted))[0] == ["the columns:\nid,text\nand so on", "next"]
+
+
+@pytest.mark.parametrize(
+    "dates", [["01.02.2024", "01.31.2024"], ["2024-01-30", "2024-01-29", "45322"]]
+)
+def test_a_date_that_is_spelled_unlike_the_others_is_refused(dates, saved):
+    with pytest.raises(ritz.InputError, match=f"line {len(dates) + 1}"):
+        read_ratings(saved(column(dates, "time", name="date")))

@@ -1,6 +1,7 @@
 """CSV, TSV and their kin. Every cell stays a string."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -126,6 +127,8 @@ def _parse(layout: Layout, positions: list[int], chunk: Chunk) -> Rows:
             raise chunk.fault(
                 end, 'a quoted field is not closed properly; write a quote inside it as ""'
             )
+    if layout.heading and layout.heading in chunk.text:
+        chunk = _without_headings(dialect, chunk, layout.heading)
     place = partial(_place, dialect, chunk)
     with suppress(pa.ArrowInvalid):
         columns = _columns(chunk.text, dialect, width, positions)
@@ -134,6 +137,15 @@ def _parse(layout: Layout, positions: list[int], chunk: Chunk) -> Rows:
     # Some row may be blank or have another width, and Arrow cannot say which.
     rows = list(_even_rows(dialect, chunk, width))
     return Rows([pa.array([row[at] for row in rows], pa.string()) for at in positions], place)
+
+
+def _without_headings(dialect: Dialect, chunk: Chunk, heading: bytes) -> Chunk:
+    """Blank rows take their place, so that lines keep their numbers."""
+    text = bytearray(chunk.text)
+    for start, stop, _ in dialect.records(chunk.text):
+        if chunk.text[start:stop].removeprefix(BOM_UTF8) == heading:
+            text[start:stop] = re.sub(rb"[^\n]", b" ", chunk.text[start:stop])
+    return chunk._replace(text=bytes(text))
 
 
 def _columns(text: bytes, dialect: Dialect, width: int, positions: list[int]) -> list[pa.Array]:

@@ -45,6 +45,8 @@ class Layout(NamedTuple):
     offset: int
     """Where the first row of data begins."""
     sample: list[list[str]]
+    heading: bytes = b""
+    """The header as written. Files that were joined end to end repeat it."""
 
 
 class _Reading(NamedTuple):
@@ -95,7 +97,8 @@ def find_layout(chunk: Chunk, expected: Expected, suffix: str) -> Layout:
     if not rows and (len(chunk.text) >= OPENING_BYTES or chunk.text[offset:].strip()):
         rows = [[""] * width]
     sample = [[row[at] for row in rows] for at in range(width)]
-    return Layout(dialect, names, header is not None, offset, sample)
+    heading = b"" if header is None or width < 2 else chunk.text[records[top].start : offset]
+    return Layout(dialect, names, header is not None, offset, sample, heading)
 
 
 def _best_reading(chunk: Chunk, expected: Expected, suffix: str) -> _Reading:

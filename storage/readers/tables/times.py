@@ -45,9 +45,9 @@ class Clock:
             if low >= 1900_00_00 and high < 2100_00_00:
                 self._counts_days = True
                 return Clock("%Y%m%d").seconds(pa.array(seconds), place)
-            if self._counts_days:
+            if self._counts_days or (_SHEET_1970 <= low < _SHEET_2100 and high > 1e8):
                 row = int(np.nanargmax(abs(seconds - np.nanmedian(seconds))))
-                raise InputError(f"{place(row)}: this date is unlike those above; write all alike")
+                raise InputError(f"{place(row)}: this date is unlike the others; write all alike")
             self._dated = False
         return seconds
 
@@ -138,6 +138,7 @@ def _parsed(texts: pa.Array, form: str | None, day_first: bool) -> Array:
         seconds[first == order] = _since_1970(pa.array(dates, from_pandas=True))
     if not form:
         seconds[matches(texts, _TIME_OF_DAY)] = np.nan  # pandas would supply today's date.
+        seconds[matches(texts, rf"^\d\d?\.{_ABOVE_12}\.")] = np.nan  # It would swap these alone.
     return seconds
 
 
