@@ -326,3 +326,10 @@ def test_files_that_were_joined_with_their_headers(mark, saved):
 def test_a_date_that_is_spelled_unlike_the_others_is_refused(dates, saved):
     with pytest.raises(ritz.InputError, match=f"line {len(dates) + 1}"):
         read_ratings(saved(column(dates, "time", name="date")))
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", " "])
+def test_a_matrix_from_r_has_no_name_above_its_row_labels(separator, saved):
+    text = '"a" "b"\n"1" 1.5 0\n"2" 0 7\n'.replace(" ", separator)
+    cells, *labels = ingested(saved(text, "table.txt"))
+    assert (cells.tolist(), labels) == ([[1.5, 0], [0, 7]], [["1", "2"], ["a", "b"]])

@@ -77,6 +77,9 @@ def find_layout(chunk: Chunk, expected: Expected, suffix: str) -> Layout:
         raise chunk.fault(0, "the first row has a quote that is not closed, or is too long")
     if width > MOST_COLUMNS:
         raise InputError(f"the table has more columns than the limit of {MOST_COLUMNS:,}")
+    if expected.corners and _lacks_corner(records):
+        records[0].cells.insert(0, "")
+        header, width = 0, len(records[0].cells)
     top = header or 0
     if header is None and expected.numeric:
         top = _title_rows(records, width)
@@ -142,6 +145,13 @@ def _possible_headers(records: list[Record]) -> list[int]:
             found.append(at)
         widest = max(widest, len(filled))
     return found
+
+
+def _lacks_corner(records: list[Record]) -> bool:
+    """R writes no name above the row labels."""
+    names, *below = (record.cells for record in records)
+    is_short = len(names) > 1 and {len(cells) for cells in below} == {len(names) + 1}
+    return is_short and all(name and _kind(name) == "name" for name in names)
 
 
 def _title_rows(records: list[Record], width: int) -> int:
