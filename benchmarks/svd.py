@@ -2,8 +2,8 @@
 
     python benchmarks/svd.py [--corpus texts.jsonl] [--rounds 3] [CASE ...]
 
-Every peer set-up runs once. The fastest that is accurate enough then alternates with ritz and, in
-the headline cases, with `svds` at its defaults. The ratios are medians over those rounds.
+Every peer set-up runs once. The fastest that is accurate enough then alternates with ritz, and the
+ratio is the median over those rounds. The headline cases take three times as many.
 """
 
 import argparse
@@ -100,10 +100,12 @@ def compare(name, case, rounds, folder):
     rows, accurate = survey(matrix, runs, case)
     del accurate["ritz"]  # Fails if ritz was not accurate.
     fastest = min(accurate, key=accurate.get)
-    contenders = {label: runs[label] for label in ("ritz", fastest, *[DEFAULTS] * case.headline)}
-    times = alternate(contenders, rounds if accurate[fastest] > 0.5 else 7 * rounds)
-    best = ratio(times, fastest)
-    usual = ratio(times, DEFAULTS) if case.headline else accurate[DEFAULTS] / median(times["ritz"])
+    contenders = {label: runs[label] for label in ("ritz", fastest)}
+    # The shorter a run, the more the machine's noise moves it.
+    times = alternate(
+        contenders, rounds * (7 if accurate[fastest] < 0.7 else 1 + 2 * case.headline)
+    )
+    best, usual = ratio(times, fastest), accurate[DEFAULTS] / median(times["ritz"])
     size = f"{matrix.shape[0]:,} x {matrix.shape[1]:,}, {matrix.nnz / 1e6:.2g}M"
     seconds = (f"{median(times[label]):.3g}" for label in ("ritz", fastest))
     row = [name, size, k, next(seconds), f"{next(seconds)}: {fastest}", f"**{best:.1f}x**"]
