@@ -210,7 +210,7 @@ def texts(scale, folder):
     yield Operation("lsa expand", partial(model.expand, query), command, limits=limit)
     queries = dict(enumerate(documents[:100]))
     yield Operation(
-        "lsa evaluate, 100 queries",
+        "lsa evaluate, 100 queries, 4 modes",
         partial(model.evaluate, queries, {id: [id] for id in queries}),
         limits={"a scan": partial(scan, vectors, documents[:100], 1000)},
     )

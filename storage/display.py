@@ -25,7 +25,8 @@ def readable(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(" ".join(fact) for fact in readable_facts(value))
     # Documents may hold escape codes, which a terminal would obey.
-    return "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def format_bytes(size: float) -> str:

@@ -136,15 +136,17 @@ def _write_csr(
 def _matrix_market(
     blocks: Iterable[scipy.sparse.csr_array], shape: tuple[int, int], nnz: int
 ) -> Iterator[bytes]:
-    yield f"%%MatrixMarket matrix coordinate real general\n{shape[0]} {shape[1]} {nnz}\n".encode()
+    yield f"%%MatrixMarket matrix coordinate real general\n{shape[0]} {shape[1]} {nnz}".encode()
 
     def lines(piece: _Slice) -> bytes:
         top, starts, columns, values = piece
-        rows = _digits(np.arange(top + 1, top + len(starts)))
-        owners = np.arange(len(rows)).repeat(np.diff(starts))
-        return _joined(rows.take(owners), " ", _digits(columns), " ", _digits(values), "\n")
+        # Each line begins with the end of the last, which leaves fewer fields to join.
+        rows = pc.binary_join_element_wise("\n", _digits(np.arange(top + 1, top + len(starts))), "")
+        owners = np.arange(len(rows), dtype=np.int32).repeat(np.diff(starts))
+        return _joined(rows.take(owners), _digits(columns), _digits(values), separator=" ")
 
     yield from map_ahead(lines, _text_slices(blocks), STREAM_THREADS)
+    yield b"\n"
 
 
 def _svmlight(blocks: Iterable[scipy.sparse.csr_array], labels: Array | None) -> Iterator[bytes]:
@@ -187,8 +189,8 @@ def _digits(numbers: Array) -> pa.Array:
     return pa.array(numbers).cast(pa.string())
 
 
-def _joined(*fields: pa.Array | str) -> bytes:
-    lines = pc.binary_join_element_wise(*fields, "")
+def _joined(*fields: pa.Array | str, separator: str = "") -> bytes:
+    lines = pc.binary_join_element_wise(*fields, separator)
     if not len(lines):
         return b""
     _, offsets, text = lines.buffers()
