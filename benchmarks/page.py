@@ -3,7 +3,7 @@
     python benchmarks/page.py --corpus texts.jsonl --data FOLDER [PATTERN ...]
 
 The page names each command in a comment above its tables. A pattern, such as `lsa.py`, picks the
-commands that contain it. All of them take some three hours and 25 GB of temporary disk.
+commands that contain it. All of them take some two hours and 25 GB of temporary disk.
 """
 
 import argparse

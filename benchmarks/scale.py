@@ -97,7 +97,7 @@ def streaming(folder):
         part = alone("1 GB, first tenth", decompose, tenth, 100, memory="1GB")
         rounds.append((small[1] / cached[1], small[1] / part[1]))
         peaks += [small[2], part[2]]
-    alone("first tenth", gensim_error, tenth)
+    alone("gensim, first tenth", gensim_error, tenth)
     # The tenth fits in the budget whole, so it takes a third to show that memory levels off.
     levelled = alone("1 GB, first third", decompose, third, 100, memory="1GB")[2]
     slowdown, growth = np.median(rounds, axis=0)
