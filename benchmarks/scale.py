@@ -161,14 +161,17 @@ def wikipedia(folder):
 def on_four_workers(path):
     with local_cluster(4, memory_limit="4GB") as client, client.as_current():
         outcome = decompose(path, 300, memory="2GB")
-        return outcome | {"worker peaks": list(client.run(peak_memory).values())}
+        return outcome | {"workers' peak in MB": max(client.run(peak_memory).values()) // 10**6}
 
 
 def sharded(folder):
     """The basis is 3 GB, and each process has 2 GB."""
     alone("generate and ingest", generate, folder / "a.zarr", 2_000_000, 1_000_000, 110)
     outcome, _, peak = alone("driver", on_four_workers, folder / "a.zarr")
-    return [outcome["sharded"], check("peak, GB", max(peak, *outcome["worker peaks"]) / 1e9, 2)]
+    return [
+        outcome["sharded"],
+        check("peak, GB", max(peak / 1e9, outcome["workers' peak in MB"] / 1e3), 2),
+    ]
 
 
 def driver(folder):

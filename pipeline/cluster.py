@@ -6,7 +6,7 @@ import inspect
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -74,6 +74,14 @@ def cluster(description: Location) -> Iterator[distributed.Client]:
             logger.info("waiting for %d worker%s", wanted, "s" * (wanted > 1))
             wait_for_workers(client, wanted, spec.get("timeout"))
         yield client
+        if "address" not in spec and client.status == "running":
+            with suppress(OSError):
+                client.run(_stop_heartbeat, on_error="ignore")
+
+
+def _stop_heartbeat(dask_worker: distributed.Worker) -> None:
+    """One that is under way when its worker closes prints a traceback."""
+    dask_worker.periodic_callbacks["heartbeat"].stop()
 
 
 def read_cluster_file(path: str) -> dict[str, Any]:
