@@ -23,7 +23,7 @@ from ritz.storage.readers.matrices.pieces import join_rows, regrouped
 from ritz.storage.sources import Array, Ordered, RowBlock
 from ritz.storage.store import Store
 from ritz.tasks.execution.memory import parse_budget
-from ritz.tasks.svd.batches import BATCH_ENTRIES, check_room, principal_axes, rows_of
+from ritz.tasks.svd.batches import BATCH_ENTRIES, check_room, principal_axes
 from ritz.tasks.svd.hebbian import Lesson, Memory, learn, tracked_vectors
 
 _CHUNK_ENTRIES = 2**19
@@ -258,7 +258,7 @@ class GHA:
         stores = [matrix.store.folder] if isinstance(matrix, StoredMatrix) else []
         with session.team_over(stores) as team:
             state = learn(team, matrix, state, lesson)
-        first, last = rows_of(matrix)
+        first, last = matrix.row_span
         self._largest, self._learned = largest, seen + last - first
         self._become(state)
 

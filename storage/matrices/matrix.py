@@ -53,6 +53,11 @@ class Matrix(ABC):
         return int(self.table[:, NNZ].sum())
 
     @property
+    def row_span(self) -> tuple[int, int]:
+        """The first row and the last plus one. A `section` has only some of the shape's."""
+        return int(self.table[0, START]), int(self.table[-1, STOP])
+
+    @property
     def partition_bytes(self) -> Array:
         """The memory that each partition takes when read."""
         room_for_strips_and_padding = 512
@@ -87,7 +92,7 @@ class Matrix(ABC):
         return map_ahead(self.row_block, range(len(self.table)), 2)
 
     def to_scipy(self) -> scipy.sparse.csr_array:
-        top, bottom = int(self.table[0, START]), int(self.table[-1, STOP])
+        top, bottom = self.row_span
         index_type = np.int32 if max(self.nnz, *self.shape) < 2**31 else np.int64
         starts = np.zeros(bottom - top + 1, index_type)
         columns, values = np.empty(self.nnz, index_type), np.empty(self.nnz, self.dtype)

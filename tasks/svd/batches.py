@@ -13,7 +13,7 @@ import scipy.sparse
 
 from ritz.storage.display import format_bytes
 from ritz.storage.errors import MemoryBudgetError
-from ritz.storage.matrices.matrix import NNZ, START, STOP, Matrix
+from ritz.storage.matrices.matrix import NNZ, Matrix
 from ritz.storage.matrices.partition import STRIP_ROWS
 from ritz.storage.sources import Array
 from ritz.storage.threads import map_ahead
@@ -124,7 +124,7 @@ class Reader:
 
     @property
     def rows(self) -> Span:
-        return rows_of(self.section)
+        return self.section.row_span
 
     def batches(self, weight: float) -> Iterator[Batch]:
         """Of about equal size: a short one would cost as much dense work as the others."""
@@ -142,10 +142,6 @@ class Reader:
                 strips.append(strip)
                 held += strip.entries.stop - strip.entries.start
         yield Batch(strips, columns, np.full(strips[-1].stop - strips[0].start, weight))
-
-
-def rows_of(matrix: Matrix) -> Span:
-    return int(matrix.table[0, START]), int(matrix.table[-1, STOP])
 
 
 def check_room(matrix: Matrix, vectors: int, machines: Machines, title: str) -> None:
@@ -209,7 +205,7 @@ def _run_lanes(
         return learn(Reader(section.section(first, last), site, divisor))
 
     with single_threaded_blas():
-        return finish(site.parallel(name, work, spans), rows_of(section)[0], site)
+        return finish(site.parallel(name, work, spans), section.row_span[0], site)
 
 
 def merged(factors: list[Array], vectors: int, threads: int) -> Array:

@@ -28,7 +28,7 @@ from ritz.tasks.execution.panels import Panel, Span
 from ritz.tasks.execution.site import Site
 from ritz.tasks.execution.team import Team
 from ritz.tasks.execution.threads import single_threaded_blas
-from ritz.tasks.svd.batches import WIDTH, Batch, Reader, map_lanes, merged, rows_of, turn_in_place
+from ritz.tasks.svd.batches import WIDTH, Batch, Reader, map_lanes, merged, turn_in_place
 from ritz.tasks.svd.factors import as_panel
 from ritz.tasks.svd.strips import Centring, Outer
 
@@ -71,7 +71,7 @@ def learn(team: Team, matrix: Matrix, memory: Memory, lesson: Lesson) -> Memory:
     columns, vectors = memory.factor.shape
     past = as_panel(team, memory.factor) if memory.weight else None
     mean = None if memory.mean is None else as_panel(team, memory.mean[:, None])
-    lane = _Lane(lesson, rows_of(matrix), vectors, memory.weight, past, mean)
+    lane = _Lane(lesson, matrix.row_span, vectors, memory.weight, past, mean)
     # Factors are too large to send through the scheduler. Each process has its place in this panel.
     outbox = team.panel(matrix.shape[0] * columns, vectors, vectors, memory.factor.dtype)
 

@@ -105,7 +105,7 @@ class MatrixOperator:
             if not team.workers:
                 return partial(_sweep_share, name, share, task, zs)
             share.matrix, share.weights = matrix.section(first, last), self._weights[first:last]
-            rows = int(matrix.table[first, START]), int(matrix.table[last - 1, STOP])
+            rows = share.matrix.row_span
             sent = _Pass(xs, task.scales, [y.within(*rows) for y in task.ys], task.dtype)
             return partial(_sweep_share, name, share, sent, sums)
 
@@ -177,7 +177,7 @@ def _sweep_share(
     site.reserve(
         sweep_bytes(columns, width * dtype.itemsize, len(given), len(spans), share.largest)
     )
-    rows = int(matrix.table[0, START]), int(matrix.table[-1, STOP])
+    rows = matrix.row_span
     # On a cluster, whoever reads y next has other rows of it.
     writers = [PanelWriter(site, y, *rows, hold=not site.shares) for y in task.ys if task.xs]
     xs = [_load(site, x, scale, dtype) for x, scale in zip(task.xs, task.scales, strict=True)]
